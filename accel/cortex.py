@@ -7,10 +7,10 @@ from accel.algorithms.cortex.filters import drifting_gabors, gabors
 from accel.algorithms.cortex.models import attention_network, dense_network, gabor_network, temporal_network
 from accel.algorithms.cortex.network import Layer, Network, input
 from accel.algorithms.cortex.scales import laplacian, pyramid, scale, scale_space_extrema, smooth
-from accel.host.cortex.attention import AttentionModel
-from accel.host.cortex.runner import Cortex, target
-from accel.host.cortex.sample import drifting_textures
-from accel.host.cortex.search import Trial, search
+from accel.host.actions.interest_codes import AttentionModel
+from accel.host.workloads.cortex.runner import Cortex, target
+from accel.host.workloads.cortex.sample import drifting_textures
+from accel.host.workloads.cortex.search import Trial, search
 
 __all__ = [
     "AttentionModel",

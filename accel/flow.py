@@ -2,8 +2,18 @@
 
 from accel.algorithms import flow as _stages
 from accel.algorithms.flow import *  # noqa: F403
-from accel.host import flow as _drivers
-from accel.host.flow import *  # noqa: F403
-from accel.host.flow.scenes import moving_texture
+from accel.host.files.flo import read_flo, write_flo
+from accel.host.workloads.flow.colours import colour_wheel
+from accel.host.workloads.flow.estimator import Flow, flow_at, flow_stream
+from accel.host.workloads.textures import moving_texture
 
-__all__ = [*_stages.__all__, *_drivers.__all__, "moving_texture"]
+__all__ = [
+    *_stages.__all__,
+    "Flow",
+    "colour_wheel",
+    "flow_at",
+    "flow_stream",
+    "read_flo",
+    "write_flo",
+    "moving_texture",
+]

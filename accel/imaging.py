@@ -2,8 +2,16 @@
 
 from accel.algorithms import imaging as _operators
 from accel.algorithms.imaging import *  # noqa: F403
-from accel.host import imaging as _drivers
-from accel.host.imaging import *  # noqa: F403
-from accel.host.imaging import scenes
+from accel.host.workloads.imaging import scenes
+from accel.host.workloads.imaging.finding import Detection, Detector, strongest_corners, template_weights
+from accel.host.workloads.imaging.pipeline import Pipeline
 
-__all__ = [*_operators.__all__, *_drivers.__all__, "scenes"]
+__all__ = [
+    *_operators.__all__,
+    "Detection",
+    "Detector",
+    "Pipeline",
+    "strongest_corners",
+    "template_weights",
+    "scenes",
+]

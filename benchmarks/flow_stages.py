@@ -11,7 +11,7 @@ import numpy as np
 import accel
 from accel.algorithms import flow
 from accel.algorithms.imaging.taps import gaussian_taps
-from accel.algorithms.ring import history
+from accel.graph.ring import history
 
 SIGNAL = accel.Format(16, 15)
 ORDERS = flow.orders_up_to(4)

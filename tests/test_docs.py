@@ -12,7 +12,7 @@ import typer
 from PIL import Image
 
 from accel.host.cli import make_app
-from accel.host.training.sample_clip import camera_clips
+from accel.host.workloads.isa.sample_clip import camera_clips
 from tests.support.clips import write_video
 from tests.support.manual import PAGES, ROOT, blocks
 

@@ -5,11 +5,12 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
-from accel.host.training.sample_clip import camera_clips
+from accel.host.workloads.isa.sample_clip import camera_clips
 from tests.support.clips import write_video
 
 ROOT = Path(__file__).parent.parent
@@ -28,6 +29,22 @@ def sources(tmp_path_factory):
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT)
     wheel, sdist = (next(folder.glob(pattern)).as_uri() for pattern in ("*.whl", "*.tar.gz"))
     return {"wheel": wheel, "sdist": sdist, "git": f"git+{ROOT.as_uri()}"}
+
+
+def test_the_wheel_is_whole_from_a_clone_without_symbolic_links(tmp_path):
+    """As on Windows, where Git writes each link as a small text file."""
+    folders = ("accel", "hdl", "host", "reports", "sim")
+    tracked = run("git", "ls-files", *folders, "*.toml", "hatch_build.py", "README.md", cwd=ROOT).split()
+    expected = set()
+    for name in tracked:
+        source, copy = ROOT / name, tmp_path / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(os.readlink(source).encode() if source.is_symlink() else source.read_bytes())
+        if Path(name).parts[0] in folders and not source.is_symlink():
+            expected.add(name if name.startswith("accel/") else f"accel/{name}")
+    run(sys.executable, "-m", "build", "--no-isolation", "--wheel", tmp_path)
+    with zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
 
 
 @pytest.fixture

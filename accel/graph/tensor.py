@@ -21,7 +21,7 @@ from accel.ir.view import Shape
 Operand: TypeAlias = "Tensor | ArrayLike"
 Axes: TypeAlias = int | Sequence[int] | None
 
-_LIBRARIES = ("accel.graph.", "accel.algorithms.layers.", "numpy.")
+_LIBRARIES = ("accel.graph.", "accel.layers.", "numpy.")
 """A tensor's `source` is the nearest line outside these modules."""
 
 

@@ -20,9 +20,9 @@ from accel.host.actions.datasets import Example, read_dataset
 from accel.host.actions.evaluation import evaluate
 from accel.host.actions.features import Settings
 from accel.host.actions.svm import fit_linear
-from accel.host.training.descent import Descent
-from accel.host.training.driver import sample
-from accel.host.training.stack import held_out
+from accel.host.workloads.isa.descent import Descent
+from accel.host.workloads.isa.driver import sample
+from accel.host.workloads.isa.stack import held_out
 from benchmarks.accuracy import float_isa
 from benchmarks.timing import print_table
 

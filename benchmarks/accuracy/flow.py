@@ -11,8 +11,8 @@ import numpy as np
 
 import accel
 from accel.algorithms import flow
-from accel.host.flow import flow_at
-from accel.host.flow.scenes import angular_error, moving_texture, texture_flow
+from accel.host.workloads.flow.estimator import flow_at
+from accel.host.workloads.textures import angular_error, moving_texture, texture_flow
 from benchmarks.peers.flow import opencv_flows
 from benchmarks.timing import print_table
 

@@ -16,9 +16,9 @@ import accel
 from accel.algorithms.isa.recipe import LayerRecipe
 from accel.algorithms.isa.step import DATA, WEIGHTS, Step, isa_step
 from accel.graph.tensor import Tensor
-from accel.host.training import driver, stack
-from accel.host.training.descent import Descent, Rule, momentum_rule, objective
-from accel.host.training.recipes import load_recipe
+from accel.host.workloads.isa import driver, stack
+from accel.host.workloads.isa.descent import Descent, Rule, momentum_rule, objective
+from accel.host.workloads.isa.recipes import load_recipe
 from benchmarks.accuracy import float_isa
 from benchmarks.timing import print_table
 

@@ -9,7 +9,7 @@ import accel
 from accel.algorithms.flow import FlowModel
 from accel.compiler.image import compile_program
 from accel.engine.config import load_engine
-from accel.host.flow.estimator import stream_graph
+from accel.host.workloads.flow.estimator import stream_graph
 from accel.timing import predict
 from benchmarks.flow_stages import STAGES, Case
 from benchmarks.timing import print_table

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 import accel
-from accel.algorithms import layers
+from accel import layers
 
 Random = np.random.Generator
 Inputs = dict[str, np.ndarray]

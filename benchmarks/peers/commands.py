@@ -65,7 +65,7 @@ def flow(video: Path, output: Path) -> None:
 
 def features(model: Path, folder: Path, output: Path) -> None:
     from accel import IsaModel
-    from accel.host.training.patches.volumes import chunk_length
+    from accel.host.workloads.isa.patches.volumes import chunk_length
     from benchmarks.peers.features import WAYS, in_torch
 
     output.mkdir()

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.decomposition import MiniBatchDictionaryLearning, sparse_encode
 
-from accel.host.video import find_clips
+from accel.host.files.video import find_clips
 
 PROBLEMS = [((1, 8, 8), 128, 0.1), ((1, 12, 12), 256, 0.1), ((1, 12, 12), 256, 0.03), ((5, 9, 9), 256, 0.1)]
 """The shape of a patch, the atoms and the penalty."""

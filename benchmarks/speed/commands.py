@@ -13,9 +13,9 @@ import onnx
 from PIL import Image
 
 import accel
-from accel.host.flow.files import video_writer
-from accel.host.imaging import scenes
-from accel.host.signs.weights import read_weights
+from accel.host.files.flo import video_writer
+from accel.host.workloads.imaging import scenes
+from accel.host.workloads.signs.weights import read_weights
 from benchmarks.comparison import Bench, Row
 from benchmarks.peers.runtime import signs_model
 from benchmarks.processes import OUTPUT, compared, warm_seconds

@@ -8,9 +8,9 @@ from dataclasses import replace
 import accel
 from accel.algorithms.isa.network import DESCRIPTOR
 from accel.host.actions.describing import Describer
-from accel.host.training.patches.volumes import volumes
-from accel.host.training.recipes import load_recipe
-from accel.host.training.sample_clip import camera_clips
+from accel.host.workloads.isa.patches.volumes import volumes
+from accel.host.workloads.isa.recipes import load_recipe
+from accel.host.workloads.isa.sample_clip import camera_clips
 from benchmarks.comparison import Bench, Row, agreement, ready
 from benchmarks.peers.features import WAYS, by_product, in_torch
 

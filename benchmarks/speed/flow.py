@@ -14,8 +14,8 @@ import numpy as np
 
 import accel
 from accel.algorithms.flow import FlowModel
-from accel.host.flow import flow_stream
-from accel.host.flow.scenes import moving_texture
+from accel.host.workloads.flow.estimator import flow_stream
+from accel.host.workloads.textures import moving_texture
 from benchmarks.comparison import Bench, Call, Row, ready
 from benchmarks.flow_stages import STAGES
 from benchmarks.peers.flow import opencv_flows

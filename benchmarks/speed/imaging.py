@@ -16,7 +16,9 @@ import skimage.feature
 
 import accel
 from accel.algorithms import imaging
-from accel.host.imaging import Detector, Pipeline, scenes, template_weights
+from accel.host.workloads.imaging import scenes
+from accel.host.workloads.imaging.finding import Detector, template_weights
+from accel.host.workloads.imaging.pipeline import Pipeline
 from benchmarks.comparison import OTHERS, Bench, Row, ready
 from benchmarks.timing import duration, medians
 

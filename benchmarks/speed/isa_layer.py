@@ -28,7 +28,7 @@ from accel.algorithms.isa.recipe import RECIPES
 from accel.algorithms.isa.step import DATA, WEIGHTS
 from accel.files import cache_folder, replacing
 from accel.host.devices import Device
-from accel.host.training.descent import Descent, descend, momentum_rule, objective
+from accel.host.workloads.isa.descent import Descent, descend, momentum_rule, objective
 from benchmarks.comparison import Bench, Row
 from benchmarks.timing import empty_caches, medians, timed
 
@@ -41,7 +41,7 @@ GOAL = "ISA layer, time to the published rule's objective"
 
 def whitened_patches(bench: Bench) -> list[np.ndarray]:
     """The integers of those to train on, and of those held out."""
-    from accel.host.training import driver, pca, stack
+    from accel.host.workloads.isa import driver, pca, stack
 
     (sample,) = driver.sample(accel.find_clips(bench.data("kth")), RECIPE, seed=0).values()
     windows = stack.layer_windows(bench.device, RECIPE, [], sample.patches)

@@ -22,7 +22,7 @@ import psutil
 
 import accel
 from accel.host.actions.export import export_features
-from accel.host.training.recipes import load_recipe
+from accel.host.workloads.isa.recipes import load_recipe
 from benchmarks.comparison import Bench, Call, Missing, Row
 from benchmarks.timing import timed
 

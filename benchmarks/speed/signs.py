@@ -12,9 +12,9 @@ import numpy as np
 import onnx
 
 from accel.algorithms.signs import Layer
-from accel.host.signs.driver import Detector
-from accel.host.signs.weights import read_weights
-from accel.host.video import read_image
+from accel.host.files.video import read_image
+from accel.host.workloads.signs.driver import Detector
+from accel.host.workloads.signs.weights import read_weights
 from benchmarks.comparison import Bench, Call, Row
 from benchmarks.peers.runtime import quantised, runtimes, signs_model
 

@@ -15,12 +15,12 @@ from accel.algorithms.isa.recipe import Recipe
 from accel.errors import InputError
 from accel.host.actions.cache import VolumeCache
 from accel.host.actions.describing import Describe
-from accel.host.cortex.attention import KIND, AttentionModel
+from accel.host.actions.interest_codes import KIND, AttentionModel
 from accel.host.devices import Device
-from accel.host.training.model import arrays_under
-from accel.host.training.patches.volumes import modalities
-from accel.host.training.recipes import recipe_from
-from accel.host.video import Clip
+from accel.host.files.video import Clip
+from accel.host.workloads.isa.model import arrays_under
+from accel.host.workloads.isa.patches.volumes import modalities
+from accel.host.workloads.isa.recipes import recipe_from
 
 _MOST_CLIPS = 200
 

@@ -6,9 +6,9 @@ import threading
 from collections.abc import Iterable, Sequence
 
 from accel.algorithms.isa.recipe import Recipe
-from accel.host.training.patches.volumes import Volume, recording, recordings, volumes
-from accel.host.video import Clip
-from accel.host.video.screening import Progress, screen, silent
+from accel.host.files.video import Clip
+from accel.host.files.video.screening import Progress, screen, silent
+from accel.host.workloads.isa.patches.volumes import Volume, recording, recordings, volumes
 
 CAP_BYTES = 512 << 20
 

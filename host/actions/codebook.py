@@ -15,9 +15,9 @@ from accel.graph.graph import input
 from accel.graph.tensor import Tensor
 from accel.host.devices import Device
 from accel.host.devices.base import Closing
-from accel.host.training.model import stored_fraction
-from accel.host.training.pca import moments, whitening_rows
-from accel.host.training.rows import RowMapper, map_rows
+from accel.host.workloads.isa.model import stored_fraction
+from accel.host.workloads.isa.pca import moments, whitening_rows
+from accel.host.workloads.isa.rows import RowMapper, map_rows
 from accel.ir.format import Format
 from accel.ir.placement import round_up
 

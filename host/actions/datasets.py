@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from accel.errors import InputError
-from accel.host.video import Clip, find_clips, open_clip
-from accel.host.video.discovery import COLOUR_FOLDERS, Inputs, paired
+from accel.host.files.video import Clip, find_clips, open_clip
+from accel.host.files.video.discovery import COLOUR_FOLDERS, Inputs, paired
 
 LARGEST_TABLE = 64 << 20
 PARTS = 5

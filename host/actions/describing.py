@@ -12,8 +12,8 @@ from accel.algorithms.isa.network import LEVELS
 from accel.graph.tensor import Tensor
 from accel.host.devices import Device
 from accel.host.devices.base import Closing
-from accel.host.training.model import IsaModel
-from accel.host.training.rows import RowMapper
+from accel.host.workloads.isa.model import IsaModel
+from accel.host.workloads.isa.rows import RowMapper
 
 Describe = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From a volume's levels to its descriptors' integers, and their (time, y, x) from 0 to 1."""

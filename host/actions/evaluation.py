@@ -15,7 +15,7 @@ from accel.host.actions.datasets import Example, subject_name
 from accel.host.actions.features import Settings
 from accel.host.actions.model import ActionModel
 from accel.host.devices import Device
-from accel.host.video.screening import Progress, silent
+from accel.host.files.video.screening import Progress, silent
 
 
 @dataclass(frozen=True)

@@ -29,12 +29,12 @@ from accel.host.actions.describing import Describe, Describer, Thresholds
 from accel.host.devices import Device
 from accel.host.devices.base import Result
 from accel.host.devices.group.spreading import leave_if_abandoned
-from accel.host.training import driver
-from accel.host.training.model import IsaModel, arrays_under
-from accel.host.training.patches.volumes import Volume
-from accel.host.training.recipes import load_recipe, settings_from
-from accel.host.video import Clip
-from accel.host.video.screening import Progress, silent
+from accel.host.files.video import Clip
+from accel.host.files.video.screening import Progress, silent
+from accel.host.workloads.isa import driver
+from accel.host.workloads.isa.model import IsaModel, arrays_under
+from accel.host.workloads.isa.patches.volumes import Volume
+from accel.host.workloads.isa.recipes import load_recipe, settings_from
 
 _CODEBOOK_CLIPS = 200
 

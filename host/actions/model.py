@@ -15,9 +15,9 @@ from accel.host.actions.cache import VolumeCache
 from accel.host.actions.features import Features, Segment, Settings, added, fused
 from accel.host.actions.svm import Svm, fit_chi_square, fit_linear
 from accel.host.devices import Device
-from accel.host.training.model import arrays_under
-from accel.host.video import Clip
-from accel.host.video.screening import Progress, silent
+from accel.host.files.video import Clip
+from accel.host.files.video.screening import Progress, silent
+from accel.host.workloads.isa.model import arrays_under
 
 KIND = "actions"
 

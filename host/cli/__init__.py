@@ -18,6 +18,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from accel.errors import AccelError
+from accel.host import registry
 from accel.version import __version__
 
 
@@ -40,8 +41,9 @@ def make_app() -> typer.Typer:
     ) -> None:
         """Co-design vision accelerators: the same bits on NumPy, OpenCL and an FPGA engine."""
 
-    for found in pkgutil.walk_packages(__path__, f"{__name__}."):
-        module = importlib.import_module(found.name)
+    own = [importlib.import_module(found.name) for found in pkgutil.walk_packages(__path__, f"{__name__}.")]
+    demo = importlib.import_module("accel.host.workloads.isa.demo")
+    for module in [*registry.modules("command"), demo, *own]:
         if hasattr(module, "register"):
             module.register(app)
     return app

@@ -7,10 +7,8 @@ the path.
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import os
-import pkgutil
 import re
 import typing
 from collections.abc import Callable
@@ -20,6 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from accel.errors import InputError
+from accel.host import registry
 from accel.host.targets.target import Target
 from accel.ir.validate import LARGEST_COUNT
 
@@ -30,9 +29,7 @@ _FILE = re.compile(r"(.*?\.(?:accel|onnx|py))(?::(.*))?", re.IGNORECASE | re.DOT
 
 
 def _tables(name: str) -> dict[str, Callable[..., Target]]:
-    modules = (
-        importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
-    )
+    modules = registry.modules("targets")
     return {key: make for module in modules for key, make in getattr(module, name, {}).items()}
 
 

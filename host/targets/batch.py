@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from accel.errors import InputError
-from accel.host.array_files import contents, read_array
+from accel.host.files.arrays import contents, read_array
 from accel.ir.view import Shape
 
 Arrays = Path | ArrayLike | Mapping[str, ArrayLike]

@@ -6,7 +6,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 import accel
-from accel.algorithms.onnx import Model
+from accel.frontends.onnx import Model
 
 
 class Builder:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from accel.algorithms.arguments import Size, count, pair
 from accel.algorithms.cortex.space import Axis, Timing
-from accel.algorithms.ring import history
 from accel.errors import GraphError
 from accel.graph import ops
 from accel.graph.graph import Graph
 from accel.graph.graph import input as graph_input
+from accel.graph.ring import history
 from accel.graph.tensor import Tensor
 from accel.ir.format import Format
 

@@ -9,12 +9,12 @@ import numpy as np
 from accel.algorithms.imaging.filters import gradient
 from accel.algorithms.imaging.pixels import operand_format, stretched
 from accel.algorithms.imaging.resample import resize
-from accel.algorithms.layers import conv
 from accel.errors import GraphError
 from accel.graph.functions import exponent, ldexp, minimum, rsqrt_parts, sqrt, where
 from accel.graph.shapes import pad, windows
 from accel.graph.tensor import Tensor, constant
 from accel.ir.format import Format
+from accel.layers import conv
 
 CEILING = 0.2
 MOST_SCALES = 64

@@ -19,12 +19,12 @@ from accel.algorithms.isa.recipe import Recipe
 from accel.errors import InputError
 from accel.files import nearest_existing, refuse_overwriting
 from accel.host.actions.export.records import file_size, record_type, writing
-from accel.host.array_files import Entry, contents
 from accel.host.devices import Device
-from accel.host.training.model import IsaModel
-from accel.host.video import Clip
-from accel.host.video.discovery import files_of
-from accel.host.video.screening import Progress, screen, silent
+from accel.host.files.arrays import Entry, contents
+from accel.host.files.video import Clip
+from accel.host.files.video.discovery import files_of
+from accel.host.files.video.screening import Progress, screen, silent
+from accel.host.workloads.isa.model import IsaModel
 from accel.version import __version__
 
 JOURNAL = "features.jsonl"

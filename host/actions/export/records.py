@@ -18,9 +18,9 @@ from accel.files import replacing
 from accel.host.actions.describing import Describer
 from accel.host.devices import Device
 from accel.host.devices.group.spreading import leave_if_abandoned
-from accel.host.training.model import IsaModel
-from accel.host.training.patches import volumes
-from accel.host.video import Clip
+from accel.host.files.video import Clip
+from accel.host.workloads.isa.model import IsaModel
+from accel.host.workloads.isa.patches import volumes
 
 
 def record_type(recipe: Recipe) -> np.dtype:

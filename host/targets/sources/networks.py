@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from accel.algorithms.onnx import Conversion, Model, quantise, read_model
-from accel.algorithms.onnx.types import format_of
 from accel.errors import GraphError, InputError
+from accel.frontends.onnx import Conversion, Model, quantise, read_model
+from accel.frontends.onnx.types import format_of
 from accel.host.targets.batch import Arrays, Batch, named_arrays, source_of
 from accel.host.targets.target import CALIBRATION_SAMPLES, Target, seeded
 from accel.ir.format import OPERAND_BITS

@@ -8,8 +8,8 @@ import accel
 from accel import cortex, sparse
 from accel.compiler.image import compile_program
 from accel.engine.config import load_engine
+from accel.host.files.video import open_clip
 from accel.host.targets import load_target
-from accel.host.video import open_clip
 from accel.timing import predict
 
 slide = np.lib.stride_tricks.sliding_window_view

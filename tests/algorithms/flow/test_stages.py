@@ -9,7 +9,7 @@ import accel
 from accel.algorithms import flow
 from accel.algorithms.flow.warp import warp
 from accel.algorithms.imaging import UINT8
-from accel.algorithms.ring import history
+from accel.graph.ring import history
 
 NUMPY = accel.open_device("numpy")
 TEXTURE = skimage.data.gravel()[:72, :80]

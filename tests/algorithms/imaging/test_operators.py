@@ -15,7 +15,9 @@ from scipy import ndimage
 
 import accel
 from accel.algorithms import imaging
-from accel.host.imaging import Detector, Pipeline, scenes, strongest_corners, template_weights
+from accel.host.workloads.imaging import scenes
+from accel.host.workloads.imaging.finding import Detector, strongest_corners, template_weights
+from accel.host.workloads.imaging.pipeline import Pipeline
 
 NUMPY = accel.open_device("numpy")
 BORDERS = {

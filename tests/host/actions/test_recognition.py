@@ -11,7 +11,7 @@ from accel.host.actions.cache import VolumeCache
 from accel.host.actions.codebook import Encoder, Encoding, fit_codebook
 from accel.host.actions.describing import Describer
 from accel.host.actions.svm import fit_chi_square
-from accel.host.training.rows import map_rows
+from accel.host.workloads.isa.rows import map_rows
 
 QUICK = """
 patches = 1200

@@ -15,7 +15,7 @@ from accel.hdl.boards.catalogue import load_board
 from accel.hdl.boards.link.protocol import END, ESCAPE
 from accel.host.devices.engine import serial
 from accel.host.targets import load_target
-from accel.host.training.sample_clip import camera_clips
+from accel.host.workloads.isa.sample_clip import camera_clips
 from accel.sim.board.pins import SimulatedBoard, hurried
 
 STEP = "isa-step:inputs=15,units=14,batch=21"

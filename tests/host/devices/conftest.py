@@ -3,7 +3,7 @@ import pytest
 
 import accel
 from accel.algorithms.isa.recipe import LayerRecipe, Recipe
-from accel.host.training.sample_clip import camera_clips
+from accel.host.workloads.isa.sample_clip import camera_clips
 
 
 @pytest.fixture(scope="session")

@@ -20,8 +20,8 @@ from PIL import Image
 
 import accel
 from accel.host.actions.export import export_features
-from accel.host.flow.scenes import moving_texture
-from accel.host.training import checkpoint
+from accel.host.workloads.isa import checkpoint
+from accel.host.workloads.textures import moving_texture
 from accel.sim import verilator
 from tests.support.clips import disc, write_video
 from tests.support.models import classifier

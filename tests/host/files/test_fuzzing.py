@@ -17,22 +17,22 @@ from safetensors.numpy import load_file, save_file
 import accel
 from accel import store
 from accel.algorithms import signs
-from accel.algorithms.onnx import read_model
 from accel.compiler.image import compile_program
 from accel.engine.disassemble import disassemble
+from accel.frontends.onnx import read_model
 from accel.host.actions.cache import VolumeCache
 from accel.host.actions.datasets import read_dataset
 from accel.host.actions.export import export_features
 from accel.host.actions.model import ActionModel
 from accel.host.cli import make_app
-from accel.host.cortex.search import search
 from accel.host.devices.engine.serial import framed, unframed
-from accel.host.flow.files import read_flo
-from accel.host.imaging.files import PICTURES, read_picture, write_picture
-from accel.host.signs.weights import read_weights
+from accel.host.files.flo import read_flo
+from accel.host.files.pictures import PICTURES, read_picture, write_picture
 from accel.host.targets import workloads
 from accel.host.targets.batch import named_arrays
-from accel.host.training.recipes import load_recipe
+from accel.host.workloads.cortex.search import search
+from accel.host.workloads.isa.recipes import load_recipe
+from accel.host.workloads.signs.weights import read_weights
 from accel.ir.program import kernels
 from accel.reports.boards import load_board
 from tests.support import fuzzing

@@ -12,9 +12,9 @@ from onnx import helper
 
 import accel
 from accel import Format, InputError, store
-from accel.algorithms.onnx import read_model
-from accel.host.array_files import contents
-from accel.host.flow.files import read_flo
+from accel.frontends.onnx import read_model
+from accel.host.files.arrays import contents
+from accel.host.files.flo import read_flo
 from accel.ir import expr as ir
 from accel.ir.program import Kernel, Loop, Port, Program, Store
 from accel.ir.validate import validate

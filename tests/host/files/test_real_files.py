@@ -9,7 +9,7 @@ import pytest
 import scipy.io
 from PIL import Image
 
-from accel.host.flow.scenes import moving_texture
+from accel.host.workloads.textures import moving_texture
 from tests.support.clips import disc, save_matlab_73, write_video
 from tests.support.models import classifier, runtime, snr
 

@@ -9,9 +9,9 @@ import pytest
 import accel
 from accel import store
 from accel.host.actions.datasets import read_dataset
-from accel.host.cortex.search import search
-from accel.host.flow.files import read_flo
-from accel.host.training.recipes import load_recipe
+from accel.host.files.flo import read_flo
+from accel.host.workloads.cortex.search import search
+from accel.host.workloads.isa.recipes import load_recipe
 from accel.reports.boards import load_board
 from tests.support.clips import disc
 

@@ -1,0 +1,1 @@
+"""Front ends: each translates one kind of model file into a graph."""

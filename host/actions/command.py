@@ -1,0 +1,219 @@
+"""`accel actions fit`, `eval` and `predict`."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from accel.errors import InputError
+from accel.host.cli.common import (
+    DEFAULT_ENGINE,
+    Backend,
+    Engine,
+    Json,
+    Output,
+    Scheduler,
+    Seed,
+    finish,
+    note,
+    table,
+)
+from accel.host.cli.options import sharing
+from accel.host.cli.progress import showing_progress
+from accel.host.workloads.isa.command import Clips, Depth, SkipBad, note_skipped
+
+if TYPE_CHECKING:
+    from accel.host.actions.cache import VolumeCache
+    from accel.host.actions.datasets import Example
+    from accel.host.actions.features import Settings
+    from accel.host.devices import Device
+    from accel.host.files.video.screening import Progress
+
+Dataset = Annotated[
+    Path, typer.Argument(help="A folder for each class, a CSV, or clips named as in KTH or MSR Action3D.")
+]
+
+actions = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Recognise actions in video.")
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(actions, name="actions")
+
+
+@dataclass(frozen=True)
+class Running:
+    """The options of every `actions` command."""
+
+    depth: Depth = None
+    skip_bad: SkipBad = False
+    backend: Backend = None
+    engine: Engine = DEFAULT_ENGINE
+    scheduler: Scheduler = None
+    as_json: Json = False
+
+    @contextmanager
+    def opened(self) -> Iterator[tuple[Device, Progress]]:
+        from accel.host.devices import open_device
+
+        with (
+            open_device(self.backend, engine=self.engine, scheduler=self.scheduler) as device,
+            showing_progress() as progress,
+        ):
+            yield device, progress
+
+
+@dataclass(frozen=True)
+class Learning(Running):
+    """The options of those that learn."""
+
+    recipe: Annotated[str, typer.Option(help="The features' recipe: actions or a TOML file.")] = "actions"
+    classifier: Annotated[
+        str, typer.Option(help="vlad, or published: a bag of 3,000 words and a chi-square SVM.")
+    ] = "vlad"
+    features: Annotated[str, typer.Option(help="isa, or attention: sparse codes at interest points.")] = "isa"
+    seed: Seed = 0
+
+    def read(self, dataset: Path) -> tuple[Settings, list[Example], list[str | Path]]:
+        """The settings, the labelled clips, and every file that they come from."""
+        from accel.host.actions.datasets import read_dataset
+        from accel.host.actions.features import Settings
+        from accel.host.files.video.discovery import files_of
+
+        settings = Settings.named(self.recipe, self.classifier, self.features, seed=self.seed)
+        examples = read_dataset(dataset, self.depth)
+        return settings, examples, [dataset, self.recipe, self.engine, *files_of(x.clip for x in examples)]
+
+    def admitted(
+        self, examples: list[Example], settings: Settings, progress: Progress
+    ) -> tuple[list[Example], VolumeCache, list[str]]:
+        from accel.host.actions.cache import VolumeCache
+        from accel.host.workloads.isa.patches.volumes import modalities
+
+        cache, clips = VolumeCache(), [example.clip for example in examples]
+        usable, skipped = cache.admit(clips, settings.recipe, skip_bad=self.skip_bad, progress=progress)
+        modalities(usable)
+        note_skipped(skipped)
+        kept = set(usable)
+        return [example for example in examples if example.clip in kept], cache, skipped
+
+
+@actions.command()
+@sharing(Learning)
+def fit(options: Learning, dataset: Dataset, output: Output) -> None:
+    """Learn features and a classifier from labelled clips."""
+    from accel.host.actions.model import ActionModel
+    from accel.host.workloads.isa.driver import check_output
+
+    started = time.perf_counter()
+    settings, examples, inputs = options.read(dataset)
+    check_output(output, inputs)
+    with options.opened() as (device, progress):
+        examples, cache, skipped = options.admitted(examples, settings, progress)
+        clips, labels = [example.clip for example in examples], [example.label for example in examples]
+        model = ActionModel.fit(device, clips, labels, cache, settings, progress)
+    model.save(output)
+    seconds = time.perf_counter() - started
+    result = {"clips": len(clips), "labels": model.labels, "digest": model.features.digest}
+    finish(
+        result | {"seconds": seconds, "skipped": skipped, "backend": device.name},
+        options.as_json,
+        f"learned {len(model.labels)} actions from {len(clips)} clips in {seconds:.1f} s, on {device.name}",
+        f"wrote {output}",
+    )
+
+
+@actions.command("eval")
+@sharing(Learning)
+def evaluate(
+    options: Learning,
+    dataset: Dataset,
+    test_subjects: Annotated[
+        str | None, typer.Option(help="Such as 2,4,6. Default: leave each subject out in turn.")
+    ] = None,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", help="The confusion matrix's picture: .png, .svg or .pdf.")
+    ] = Path("confusion.png"),
+) -> None:
+    """Fit everything on some subjects, and measure the accuracy on the others."""
+    from accel.files import refuse_overwriting
+    from accel.host.actions import evaluation
+    from accel.host.actions.datasets import PARTS, dealt
+
+    started = time.perf_counter()
+    if output.suffix.lower() not in (".png", ".svg", ".pdf") or output.is_dir():
+        raise InputError(f"{output}: name the confusion matrix's picture like confusion.png")
+    settings, examples, inputs = options.read(dataset)
+    refuse_overwriting(output, inputs)
+    subjects = None if test_subjects is None else re.split("[,;]", test_subjects)
+    by_clip = subjects is None and not any(example.subject for example in examples)
+    if by_clip:
+        note(f"no clip names its subject, so each of {PARTS} parts of the clips is left out in turn")
+        examples = dealt(examples, options.seed)
+    evaluation.folds(examples, subjects)
+    with options.opened() as (device, progress):
+        examples, cache, skipped = options.admitted(examples, settings, progress)
+        measured = evaluation.evaluate(device, examples, subjects, cache, settings, progress)
+    evaluation.save_confusion(measured, output)
+    seconds, counts = time.perf_counter() - started, measured.confusion
+    result = {
+        "accuracy": measured.accuracy,
+        "train_clips": measured.train_clips,
+        "test_clips": measured.test_clips,
+        "confusion": counts.tolist(),
+        "labels": measured.labels,
+        "split": "clips" if by_clip else "subjects",
+        "picture": output,
+        "seconds": seconds,
+        "skipped": skipped,
+        "backend": device.name,
+    }
+    finish(
+        result,
+        options.as_json,
+        table(("action", "right", "clips"), zip(measured.labels, counts.diagonal(), counts.sum(1))),
+        f"accuracy {measured.accuracy:.1%} on {measured.test_clips} clips, "
+        f"after learning from {measured.train_clips}, in {seconds:.1f} s",
+        *["the same people may be on both sides, so expect less on new people"] * by_clip,
+        f"wrote {output}",
+    )
+
+
+@actions.command()
+@sharing(Running)
+def predict(
+    options: Running,
+    model: Annotated[Path, typer.Argument(help="A model from `accel actions fit`.")],
+    inputs: Clips,
+    timeline: Annotated[bool, typer.Option("--timeline", help="Label each few seconds too.")] = False,
+) -> None:
+    """Label clips, or a long video over time."""
+    from accel.host.actions.cache import VolumeCache
+    from accel.host.actions.model import ActionModel
+    from accel.host.files.video import find_clips
+
+    loaded, clips, cache = ActionModel.load(model), find_clips(inputs, options.depth), VolumeCache()
+    recipe, needed = loaded.features.recipe, loaded.features.modalities
+    with options.opened() as (device, progress):
+        clips, skipped = cache.admit(clips, recipe, needed, skip_bad=options.skip_bad, progress=progress)
+        note_skipped(skipped)
+        predictions = loaded.predict(device, clips, cache, progress)
+    entries, rows = [asdict(prediction) for prediction in predictions], []
+    for entry, prediction in zip(entries, predictions):
+        rows.append((str(prediction.path), prediction.label, f"{prediction.score:.2f}"))
+        if not timeline:
+            del entry["timeline"]
+            continue
+        for span in prediction.timeline:
+            rows.append(
+                (f"  {span.start_seconds:.1f} to {span.stop_seconds:.1f} s", span.label, f"{span.score:.2f}")
+            )
+    finish(
+        {"predictions": entries, "skipped": skipped}, options.as_json, table(("clip", "label", "score"), rows)
+    )

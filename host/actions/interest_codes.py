@@ -1,0 +1,174 @@
+"""Attention-gated sparse coding of video: learning it, and describing clips with it."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from accel.algorithms.cortex.attention import Winners, interest, winners
+from accel.algorithms.cortex.models import attention_network
+from accel.algorithms.cortex.network import FINEST, Layer, Network, input
+from accel.algorithms.sparse.predictor import Predictor
+from accel.errors import InputError
+from accel.host.devices import Device, open_device
+from accel.host.devices.base import Closing
+from accel.host.workloads.cortex.runner import Cortex
+from accel.host.workloads.sparse.training import learn_dictionary, learn_predictor
+from accel.store import Stored
+
+Described = tuple[np.ndarray, np.ndarray]
+
+KIND = "attention"
+MOST_PATCHES = 40_000
+"""To learn from. They are shared evenly among the clips."""
+
+
+@dataclass(frozen=True, eq=False)
+class AttentionModel:
+    """A dictionary of patches of `shape` (frames, rows, columns), and a predictor of their codes."""
+
+    dictionary: np.ndarray
+    predictor: Predictor
+    shape: tuple[int, int, int]
+    window: tuple[int, int] = (4, 5)
+    threshold: float = 2e-4
+
+    @classmethod
+    def learn(
+        cls,
+        clips: Sequence[np.ndarray],
+        device: Device | None = None,
+        seed: int = 0,
+        *,
+        atoms: int = 256,
+        shape: tuple[int, int, int] = (5, 9, 9),
+        penalty: float = 0.3,
+        beta: float = 1.0,
+        steps: int = 200,
+    ) -> AttentionModel:
+        """Learn from the patches at the interest points of grey clips, each [time, y, x]."""
+        device = device or open_device()
+        patches = interest_patches(clips, shape, device, seed)
+        dictionary = learn_dictionary(patches, atoms, penalty, device, steps=steps, seed=seed)
+        predictor, dictionary = learn_predictor(
+            patches, dictionary, penalty, device, beta=beta, steps=steps, seed=seed
+        )
+        return cls(dictionary, predictor.centred(), shape)
+
+    def network(self, size: tuple[int, int], bits: int = FINEST) -> Network:
+        frames, rows, columns = self.shape
+        settings = (rows, columns), frames, self.window, self.threshold
+        return attention_network(size, self.predictor, *settings, bits=bits)
+
+    def describe(self, frames: np.ndarray, device: Device | None = None) -> Described:
+        """The codes [point, atom] of a clip's interest points, and their (t, y, x), each from 0 to 1."""
+        with self.describer(device) as describe:
+            return describe(frames)
+
+    @contextmanager
+    def describer(self, device: Device | None = None) -> Iterator[Callable[[np.ndarray], Described]]:
+        """`describe` for many clips. Those of one size in a row share a program."""
+        with _Loader(self.network, device) as loader:
+            yield lambda frames: _described(loader.suiting(frames), frames)
+
+    def stored(self) -> Stored:
+        description = {"shape": self.shape, "window": self.window, "threshold": self.threshold}
+        return Stored(KIND, description, {"dictionary": self.dictionary, **vars(self.predictor)})
+
+    @classmethod
+    def restored(cls, stored: Stored) -> AttentionModel:
+        try:
+            arrays, settings = stored.arrays, stored.description
+            predictor = Predictor(arrays["weights"], arrays["bias"], arrays["gain"])
+            shape, window = tuple(settings["shape"]), tuple(settings["window"])
+            return cls(arrays["dictionary"], predictor, shape, window, settings["threshold"])
+        except KeyError as error:
+            raise InputError(f"not an attention model: it has no {error}") from None
+
+
+class _Loader(Closing):
+    """Keeps the network that suits the last clip on the device."""
+
+    def __init__(self, network: Callable[[tuple[int, int], int], Network], device: Device | None) -> None:
+        self.network, self.device = network, device or open_device()
+        self.loaded: dict[tuple[tuple[int, int], int], Cortex] = {}
+
+    def suiting(self, clip: np.ndarray) -> Cortex:
+        if np.ndim(clip) != 3:
+            raise InputError(f"a clip is grey frames, as [time, y, x], unlike shape {np.shape(clip)}")
+        key = (clip.shape[1], clip.shape[2]), 8 if clip.dtype == np.uint8 else FINEST
+        if key not in self.loaded:
+            self.close()
+            self.loaded[key] = Cortex(self.network(*key), None, self.device)
+        return self.loaded[key]
+
+    def close(self) -> None:
+        while self.loaded:
+            self.loaded.popitem()[1].close()
+
+
+def _described(cortex: Cortex, frames: np.ndarray) -> Described:
+    gate, coded = cortex.network["winners"], cortex.network["codes"]
+    rows, columns = gate.y.nearest(coded.y.positions), gate.x.nearest(coded.x.positions)
+    codes, places = [np.empty((0, coded.features), np.float32)], [np.empty((0, 3))]
+    # Patches that last longer than the detector's filters are complete only after their winners.
+    recent: deque[np.ndarray] = deque(maxlen=int(coded.timing.lag - gate.timing.lag) + 1)
+    for frame, layers in enumerate(cortex.stream(frames)):
+        if "winners" in layers:
+            recent.append(layers["winners"])
+        if "codes" in layers:
+            offsets = recent[0][:, rows[:, None], columns]
+            codes.append(layers["codes"][:, offsets[0] >= 0].T)
+            places.append(_points(coded, gate, offsets, frame))
+    return np.concatenate(codes), ((np.concatenate(places) + 0.5) / frames.shape).astype(np.float32)
+
+
+def _points(tiles: Layer, gate: Layer, offsets: np.ndarray, frame: int) -> np.ndarray:
+    """[point, (t, y, x)] in pixels, from the offsets of the winners in `tiles` after `frame`."""
+    assert isinstance(gate, Winners)
+    row, column = np.nonzero(offsets[0] >= 0)
+    found = [np.full(len(row), frame - tiles.timing.lag)]
+    for axis, size, tile, offset in zip((tiles.y, tiles.x), gate.window, (row, column), offsets):
+        found.append(axis.positions[tile] / axis.step * size - size / 2 + offset[row, column])
+    return np.rint(np.stack(found, axis=1))
+
+
+def interest_patches(
+    clips: Sequence[np.ndarray], shape: tuple[int, int, int], device: Device | None = None, seed: int = 0
+) -> np.ndarray:
+    """[patch, input]: brightness less its mean, round a sample of the clips' interest points."""
+    random = np.random.default_rng(seed)
+    patches = [np.empty((0, np.prod(shape)), np.float32)]
+    for clip, places in _interest_points(clips, device):
+        corners = places.astype(int) - np.array(shape) // 2
+        corners = corners[((corners >= 0) & (corners + shape <= clip.shape)).all(axis=1)]
+        corners = random.permutation(corners)[: math.ceil(MOST_PATCHES / len(clips))]
+        if len(corners):
+            found = np.lib.stride_tricks.sliding_window_view(clip, shape)[tuple(corners.T)]
+            white = 256**clip.itemsize if clip.dtype in (np.uint8, np.uint16) else 1
+            found = found.reshape(len(corners), -1) / white
+            patches.append((found - found.mean(axis=1, keepdims=True)).astype(np.float32))
+    if len(patches) == 1:
+        raise InputError("the clips have no interest points: nothing moves in them, or they are too short")
+    return np.concatenate(patches)
+
+
+def _interest_points(
+    clips: Iterable[np.ndarray], device: Device | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def detector(size: tuple[int, int], bits: int) -> Network:
+        return Network(winners=winners(interest(input("image", size, bits=bits))))
+
+    with _Loader(detector, device) as loader:
+        for clip in clips:
+            cortex, places = loader.suiting(clip), [np.empty((0, 3))]
+            gate = cortex.network["winners"]
+            for frame, layers in enumerate(cortex.stream(clip)):
+                if layers:
+                    places.append(_points(gate, gate, layers["winners"], frame))
+            yield clip, np.concatenate(places)

@@ -1,1 +1,0 @@
-"""The commands that learn from video, and use what was learned."""

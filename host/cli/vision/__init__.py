@@ -1,1 +1,0 @@
-"""The commands that run networks, optical flow and image operators."""

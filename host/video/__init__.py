@@ -1,7 +1,0 @@
-"""Video input: files, folders of frames and arrays, decoded as a stream of integer frames."""
-
-from accel.host.video.clip import Clip, read_image
-from accel.host.video.discovery import find_clips, open_clip
-from accel.host.video.pixels import Mode
-
-__all__ = ["Clip", "Mode", "find_clips", "open_clip", "read_image"]

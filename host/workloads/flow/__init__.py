@@ -1,0 +1,1 @@
+"""Optical flow on arrays, streams and files."""

@@ -1,0 +1,128 @@
+"""Running the flow model on a device: for one step of a clip, or for every step of a stream."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from accel.algorithms.flow import FlowModel
+from accel.algorithms.flow.temporal import TAP_FORMAT
+from accel.errors import InputError
+from accel.graph.graph import Graph, input
+from accel.graph.ring import history
+from accel.host.devices.base import Device, Session
+from accel.host.devices.compact import read_compactly
+from accel.ir.format import Format
+
+LARGEST_FRAME = 4096 * 2304
+LONGEST_CLIP = 1 << 40
+
+FRAME = Format(16)
+"""Brightness around mid-grey. One format serves 8-bit and 16-bit clips."""
+
+
+@dataclass(frozen=True)
+class Flow:
+    """`vectors` [y, x, 2] are pixels (right, down) to the next frame. `confidence` [y, x] is 0 to 1."""
+
+    vectors: np.ndarray
+    confidence: np.ndarray
+
+
+def centred(frames: np.ndarray) -> np.ndarray:
+    """uint8 or uint16 pixels in the format `FRAME`."""
+    wide = frames * np.uint16(257) if frames.dtype == np.uint8 else frames
+    return (wide ^ np.uint16(1 << 15)).view(np.int16)
+
+
+def step_graph(model: FlowModel, shape: tuple[int, ...], reference: int) -> Graph:
+    """The model over the input `frames`, of shape [time, y, x]."""
+    return Graph(model(input("frames", shape, FRAME), reference))
+
+
+def stream_graph(model: FlowModel, size: tuple[int, ...]) -> Graph:
+    """The model over a ring that takes one `frame` a run. `filters` weigh the ring's frames, oldest first."""
+    before, after = model.reach
+    frames, updates = history("frames", input("frame", size, FRAME), before + after)
+    filters = input("filters", (3, before + after), TAP_FORMAT)
+    return Graph(model(frames, before - 1, filters), updates)
+
+
+def flow_at(frames: Iterable[np.ndarray], frame: int, device: Device, model: FlowModel | None = None) -> Flow:
+    """The motion from frame `frame` to the next. Reading stops a few frames after them."""
+    model = model or FlowModel()
+    before, after = model.reach
+    if not 0 <= frame < LONGEST_CLIP:
+        raise InputError(f"there is no frame {frame}; they are counted from 0 to {LONGEST_CLIP:,}")
+    near = collections.deque(enumerate(itertools.islice(_checked(frames), frame + 1 + after)), before + after)
+    count = near[-1][0] + 1 if near else 0
+    if count < frame + 2:
+        raise InputError(_too_short(count, frame))
+    window = np.stack([pixels for number, pixels in near if number > frame - before])
+    program = step_graph(model, window.shape, min(frame, before - 1)).compile()
+    with device.load(program) as session:
+        session.upload("frames", window)
+        session.run()
+        return _result(session)
+
+
+def flow_stream(
+    frames: Iterable[np.ndarray], device: Device, model: FlowModel | None = None
+) -> Iterator[Flow]:
+    """The motion from each frame to the next, in constant memory. Each equals what `flow_at` gives."""
+    model = model or FlowModel()
+    before, after = model.reach
+    stream = _checked(frames)
+    opening = list(itertools.islice(stream, 2))
+    if len(opening) < 2:
+        raise InputError(_too_short(len(opening), 0))
+
+    @functools.cache
+    def filters(earlier: int, later: int) -> np.ndarray:
+        """Frames beyond the clip's ends get no weight."""
+        return np.pad(model.filters(earlier, later), [(0, 0), (before - earlier, after - later)])
+
+    with device.load(stream_graph(model, opening[0].shape).compile()) as session:
+        count = 0
+        for run, pixels in enumerate(itertools.chain(opening, stream, [None] * (after - 1))):
+            if pixels is not None:
+                session.upload("frame", pixels)
+                count += 1
+            step = run - after
+            if step >= 0:
+                session.write("filters", filters(min(step + 1, before), count - 1 - step))
+            session.run()
+            if step >= 0:
+                yield _result(session)
+
+
+def _checked(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Each frame, as a new array in the format `FRAME`."""
+    first = None
+    for number, pixels in enumerate(map(np.asarray, frames)):
+        first = first or pixels.shape
+        if pixels.ndim != 2 or pixels.dtype not in (np.uint8, np.uint16):
+            raise InputError(
+                f"flow takes frames [y, x] of uint8 or uint16, not {pixels.dtype} {pixels.shape}"
+            )
+        if pixels.shape != first:
+            raise InputError(f"frame {number} has shape {pixels.shape}, but those before it have {first}")
+        if pixels.size > LARGEST_FRAME:
+            raise InputError(f"flow takes frames of up to {LARGEST_FRAME:,} pixels, not {pixels.size:,}")
+        yield centred(pixels)
+
+
+def _too_short(count: int, frame: int) -> str:
+    if count < 2:
+        return f"flow needs at least two frames, and the clip has {count}"
+    return f"the clip has {count} frames, so the last with a next one is frame {count - 2}, not {frame}"
+
+
+def _result(session: Session) -> Flow:
+    planes, confidence = (read_compactly(session, name) for name in ("flow", "confidence"))
+    return Flow(np.stack(tuple(planes), axis=-1), confidence)

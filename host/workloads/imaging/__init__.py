@@ -1,0 +1,1 @@
+"""Running the image operators on arrays and files."""

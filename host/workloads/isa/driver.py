@@ -1,0 +1,188 @@
+"""A whole training run: from clips to a model file, with checkpoints on the way."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from accel.algorithms.isa.recipe import Recipe
+from accel.errors import InputError
+from accel.files import nearest_existing, refuse_overwriting
+from accel.host.devices import Device, open_device
+from accel.host.files.video import Clip, find_clips
+from accel.host.files.video.discovery import Inputs, files_of
+from accel.host.files.video.screening import Progress, screen, silent
+from accel.host.workloads.isa.checkpoint import Checkpoint, Snapshot
+from accel.host.workloads.isa.descent import Rule, momentum_rule
+from accel.host.workloads.isa.model import IsaModel, TrainedLayer
+from accel.host.workloads.isa.patches import volumes
+from accel.host.workloads.isa.patches.sampling import Reservoir
+from accel.host.workloads.isa.recipes import load_recipe
+from accel.host.workloads.isa.stack import DivergedError, train_layer
+
+Reader = Callable[[Clip, str, Recipe], Iterable[volumes.Volume]]
+
+
+def train(
+    inputs: Inputs,
+    output: str | Path | None = None,
+    *,
+    recipe: str | Path | Recipe = "full",
+    depth: Inputs | None = None,
+    backend: str | Device | None = None,
+    engine: str | Path | None = None,
+    seed: int = 0,
+    resume: bool = False,
+    skip_bad: bool = False,
+    rule: Rule = momentum_rule,
+    progress: Progress = silent,
+) -> IsaModel:
+    """Train a stack for each modality of the clips. With an `output`, it is checkpointed and saved there."""
+    settings = load_recipe(recipe)
+    clips = find_clips(inputs, depth)
+    checkpoint = Checkpoint(Path(output) if output else None)
+    if output:
+        check_output(Path(output), [*files_of(clips), *([] if isinstance(recipe, Recipe) else [recipe])])
+    source: dict[str, Any] = {"seed": seed, "rule": getattr(rule, "__name__", type(rule).__name__)}
+    earlier = checkpoint.read(resume)
+    if earlier:
+        _check_unchanged(_settings(earlier.model.recipe, earlier.model.source), _settings(settings, source))
+    with using(backend, engine) as device:
+        check = partial(_check, recipe=settings, decode=skip_bad)
+        usable, skipped = screen(clips, check, skip_bad=skip_bad, progress=progress)
+        samples = sample(list(usable), settings, seed, progress)
+        content = {modality: reservoir.content.hexdigest() for modality, reservoir in samples.items()}
+        source |= {"clips": len(usable), "skipped": skipped, "content": content}
+        if earlier and earlier.model.source["content"] != content:
+            raise InputError(f"cannot resume: the inputs have changed since the run began; {_RESUME_CURE}")
+        return train_stacks(device, settings, samples, source, rule, progress, checkpoint, earlier)
+
+
+@contextmanager
+def using(backend: str | Device | None, engine: str | Path | None = None) -> Iterator[Device]:
+    """A device that the caller has opened, or one by name that is closed afterwards."""
+    if isinstance(backend, Device):
+        yield backend
+    else:
+        with open_device(backend, engine=engine) as device:
+            yield device
+
+
+def check_output(output: Path, inputs: Iterable[str | Path]) -> None:
+    """Find out before the work, not after it, that its result cannot be written."""
+    refuse_overwriting(output, inputs)
+    if output.is_dir():
+        raise InputError(f"{output}: is a folder; name a file to write, such as {output / 'model.accel'}")
+    folder = nearest_existing(output.absolute().parent)
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{output}: cannot be written, as {folder} is not a folder that you can write to")
+    if output.exists() and output.suffix.lower() != ".accel":
+        raise InputError(f"{output}: exists and is not a model; name the output like model.accel")
+
+
+def _check(clip: Clip, recipe: Recipe, *, decode: bool) -> None:
+    frames = clip.frame_count
+    for recording in volumes.recordings(clip).values():
+        volumes.check_size(recording, recipe)
+        if decode:
+            # Damage inside a video shows only when it is decoded, and sampling cannot leave a clip out.
+            deque(recording.frames(recording.header.mode, (8, 8)), maxlen=0)
+    if frames < (needed := 2 if recipe.focus else recipe.reach[0]):
+        raise InputError(
+            f"{clip.path}: is too short: a patch spans {needed} frames, and it has {frames}; "
+            "use longer video or a recipe with shorter windows"
+        )
+
+
+def sample(
+    clips: Sequence[Clip],
+    recipe: Recipe,
+    seed: int,
+    progress: Progress = silent,
+    read: Reader = volumes.volumes,
+) -> dict[str, Reservoir]:
+    """Each modality's patches, drawn across all the clips."""
+    samples = {}
+    for modality in volumes.modalities(clips):
+        reservoir = samples[modality] = Reservoir(recipe.of(modality), np.random.default_rng(seed))
+        for done, clip in enumerate(clips, 1):
+            for volume in read(clip, modality, recipe):
+                reservoir.offer(volume.levels)
+            progress(f"sampling {modality}", done, len(clips), "")
+        if reservoir.moving < (needed := 2 * max(layer.units for layer in recipe.layers)):
+            others = f" (and {len(clips) - 1} more)" if len(clips) > 1 else ""
+            raise InputError(
+                f"{volumes.recording(clips[0], modality).path}{others}: is featureless or still: "
+                f"{reservoir.moving} patches show any motion, and training needs {needed}; "
+                "use video in which something with edges moves"
+            )
+    return samples
+
+
+def train_stacks(
+    device: Device,
+    recipe: Recipe,
+    samples: Mapping[str, Reservoir],
+    source: dict[str, Any],
+    rule: Rule = momentum_rule,
+    progress: Progress = silent,
+    checkpoint: Checkpoint | None = None,
+    earlier: Snapshot | None = None,
+) -> IsaModel:
+    checkpoint = checkpoint or Checkpoint(None)
+    layers: list[TrainedLayer] = list(earlier.model.layers) if earlier else []
+    begun = (layers.pop(), earlier.states) if earlier and earlier.states else None
+    try:
+        for modality, reservoir in samples.items():
+            while len(below := [x for x in layers if x.modality == modality]) < len(recipe.layers):
+                stages = train_layer(
+                    device,
+                    recipe,
+                    modality,
+                    below,
+                    reservoir.patches,
+                    seed=source["seed"],
+                    rule=rule,
+                    begun=begun,
+                    progress=progress,
+                )
+                for layer, states in stages:
+                    checkpoint.offer(Snapshot(IsaModel(recipe, (*layers, layer), source), states or {}))
+                layers.append(layer)
+                begun = None
+    except DivergedError:
+        checkpoint.discard()
+        raise
+    except BaseException:
+        checkpoint.flush()
+        raise
+    model = IsaModel(recipe, tuple(layers), source)
+    checkpoint.finish(model)
+    return model
+
+
+_RESUME_CURE = "restore them, or train to another output path"
+
+
+def _settings(recipe: Recipe, source: Mapping[str, Any]) -> dict[str, Any]:
+    values = asdict(recipe) | {"seed": source["seed"], "rule": source["rule"], "layers": len(recipe.layers)}
+    for number, layer in enumerate(recipe.layers, 1):
+        values |= {f"layer {number}'s {name}": value for name, value in asdict(layer).items()}
+    return values
+
+
+def _check_unchanged(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    for name, value in before.items():
+        if now.get(name) != value:
+            raise InputError(
+                f"cannot resume: the settings have changed ({name} was {value}, and is {now.get(name)}); "
+                f"{_RESUME_CURE}"
+            )

@@ -1,0 +1,135 @@
+"""From clips to what a stack reads: volumes of 8-bit levels, shaped (time, y, x, channel)."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from accel.algorithms.isa.recipe import Recipe
+from accel.errors import InputError
+from accel.host.files.video import Clip, Mode
+from accel.host.workloads.isa.patches import focus
+from accel.host.workloads.isa.patches.depth import depth_levels, is_segmented
+
+SEGMENT_SECONDS = 4.0
+"""A focused volume shows from two thirds to four thirds of this, unless the clip is shorter."""
+
+USUAL_RATE = 25.0
+"""Frames a second of clips that state none."""
+
+_CHUNK_FRAMES = 32
+
+
+@dataclass(frozen=True)
+class Volume:
+    """`levels` show the clip's frames from `start` up to `stop`, which pass at `rate` a second."""
+
+    levels: np.ndarray
+    start: int
+    stop: int
+    rate: float
+
+
+def recordings(clip: Clip) -> dict[str, Clip]:
+    """A clip's recordings by modality."""
+    if clip.depth:
+        return {"image": clip, "depth": clip.depth}
+    return {"depth" if clip.header.mode == "depth" else "image": clip}
+
+
+def modalities(clips: Sequence[Clip]) -> list[str]:
+    """The modalities that all the clips have."""
+    first = list(recordings(clips[0]))
+    for clip in clips:
+        if list(recordings(clip)) != first:
+            raise InputError(
+                f"{clip.path}: has {' and '.join(recordings(clip))}, but {clips[0].path} has "
+                f"{' and '.join(first)}; give clips of one kind, and pair depth with --depth"
+            )
+    return first
+
+
+def recording(clip: Clip, modality: str) -> Clip:
+    found = recordings(clip)
+    if modality not in found:
+        cure = "add --depth" if modality == "depth" else "give the video as input, and depth with --depth"
+        raise InputError(f"{clip.path}: has no {modality} channel, which the model needs; {cure}")
+    return found[modality]
+
+
+def frame_size(clip: Clip, recipe: Recipe) -> tuple[int, int]:
+    """A clip's (height, width) with the short side at most the recipe's size."""
+    height, width = clip.header.height, clip.header.width
+    short = min(height, width)
+    if short <= recipe.size:
+        return height, width
+    return (height * recipe.size + short // 2) // short, (width * recipe.size + short // 2) // short
+
+
+def check_size(clip: Clip, recipe: Recipe) -> None:
+    (height, width), (_, rows, columns) = frame_size(clip, recipe), recipe.reach
+    if not recipe.focus and (height < rows or width < columns):
+        raise InputError(
+            f"{clip.path}: is too small: its frames are {width} x {height}, and a patch is "
+            f"{columns} x {rows}; use larger video or a recipe with smaller windows"
+        )
+
+
+def volumes(clip: Clip, modality: str, recipe: Recipe) -> Iterator[Volume]:
+    """A stream of volumes that covers a recording of any length."""
+    source = recording(clip, modality)
+    mode: Mode = "depth" if modality == "depth" else "rgb" if recipe.colour else "grey"
+    size, rate = frame_size(source, recipe), clip.header.rate or USUAL_RATE
+    frames = source.frames(mode, size)
+    if recipe.focus:
+        pieces = _segments(frames, segment_length(clip))
+    else:
+        check_size(source, recipe)
+        pieces = _chunks(frames, recipe)
+    for start, stack in pieces:
+        levels = depth_levels(stack, bool(recipe.focus)) if mode == "depth" else stack
+        levels = levels.reshape(*levels.shape[:3], -1)
+        if recipe.focus:
+            levels = focus.on_actor(levels, recipe, cut_out=mode == "depth" and is_segmented(stack))
+        yield Volume(levels, start, start + len(stack), rate)
+
+
+def segment_length(clip: Clip) -> int:
+    return min(max(round(SEGMENT_SECONDS * (clip.header.rate or USUAL_RATE)), 8), 512)
+
+
+def _chunk_advance(recipe: Recipe) -> int:
+    return -(-_CHUNK_FRAMES // recipe.stride[0]) * recipe.stride[0]
+
+
+def chunk_length(recipe: Recipe) -> int:
+    """The frames of every volume without focus, but for a clip's last."""
+    return _chunk_advance(recipe) + max(recipe.reach[0] - recipe.stride[0], 0)
+
+
+def _chunks(frames: Iterator[np.ndarray], recipe: Recipe) -> Iterator[tuple[int, np.ndarray]]:
+    """Runs that overlap by just enough for each patch to lie in one. A clip shorter than that is one run."""
+    advance = _chunk_advance(recipe)
+    held = list(itertools.islice(frames, chunk_length(recipe)))
+    for start in itertools.count(0, advance):
+        yield start, np.stack(held)
+        fresh = list(itertools.islice(frames, advance))
+        held = held[advance:] + fresh
+        if not fresh:
+            return
+
+
+def _segments(frames: Iterator[np.ndarray], length: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Runs of `length` frames. The last two share what is left, so that none is a stub."""
+    start, held = 0, list(itertools.islice(frames, 2 * length + 1))
+    while len(held) > 2 * length:
+        yield start, np.stack(held[:length])
+        start, held = start + length, held[length:] + list(itertools.islice(frames, length))
+    if 3 * len(held) > 4 * length:
+        half = len(held) // 2
+        yield start, np.stack(held[:half])
+        start, held = start + half, held[half:]
+    yield start, np.stack(held)

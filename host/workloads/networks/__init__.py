@@ -1,0 +1,1 @@
+"""Imported networks, and single layers."""

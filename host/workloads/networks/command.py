@@ -1,0 +1,139 @@
+"""`accel import` and `accel run`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from accel.errors import InputError
+from accel.host.cli import common
+
+if TYPE_CHECKING:
+    from accel.host.targets import Target
+
+REPORT_MACS = 2e10
+"""The error report stops adding samples at this many multiply-adds."""
+
+REPORT_SAMPLES = 100
+
+
+def register(app: typer.Typer) -> None:
+    app.command("import")(import_)
+    app.command()(run)
+
+
+def import_(
+    model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="The network to import.")],
+    calibrate: Annotated[
+        Path, typer.Option(help="Typical inputs, as .npy or .npz, with the samples on the first axis.")
+    ],
+    output: common.Output,
+    bits: Annotated[int, typer.Option(help="The width of weights and activations: 16 or 8.")] = 16,
+    backend: Annotated[str | None, typer.Option(help="Also make sure that it loads on this backend.")] = None,
+    engine: common.Engine = common.DEFAULT_ENGINE,
+    seed: common.Seed = 0,
+    as_json: common.Json = False,
+) -> None:
+    """Turn an ONNX network into a fixed-point program, and report each layer's error against float."""
+    from accel.files import refuse_overwriting
+    from accel.frontends.onnx import read_model
+    from accel.host.devices import open_device
+    from accel.host.targets.sources.networks import import_onnx
+    from accel.host.targets.sources.programs import save_program
+
+    network = read_model(model)
+    refuse_overwriting(output, [*network.files, calibrate, engine])
+    if output.suffix.lower() != ".accel":
+        raise InputError(f"{output}: name the output *.accel, so that other commands know it")
+    target = import_onnx(network, calibrate, bits=bits, seed=seed)
+    if backend:
+        with open_device(backend, engine=engine) as device:
+            device.load(target.program).close()
+    layers, lines = _errors(target)
+    save_program(output, target)
+    result = {"layers": layers, "bits": bits, "macs": target.program.macs, "output": output}
+    common.finish(result, as_json, *lines, f"Wrote {output}: {target.program.macs:,} multiply-adds a run.")
+
+
+def run(
+    name: common.TargetName,
+    input_file: common.InputFile = None,
+    output: common.OptionalOutput = None,
+    errors: Annotated[
+        bool, typer.Option("--errors", help="Report each named tensor's error against float.")
+    ] = False,
+    backend: common.Backend = None,
+    engine: common.Engine = common.DEFAULT_ENGINE,
+    seed: common.Seed = 0,
+    as_json: common.Json = False,
+) -> None:
+    """Run a target on real values, and write its outputs as .npy, or by name as .npz."""
+    from accel.files import refuse_overwriting
+    from accel.host.devices import open_device
+    from accel.host.files.arrays import write_arrays
+    from accel.host.targets import load_target
+    from accel.host.targets.running import run_target
+
+    if output and output.suffix.lower() not in (".npy", ".npz"):
+        raise InputError(f"{output}: name the output *.npy, or *.npz for arrays by name")
+    target = load_target(name, seed=seed, input_file=input_file)
+    names = [*target.program.named("output"), *target.empty_outputs]
+    if output:
+        refuse_overwriting(output, [*target.files, engine])
+        if len(names) != 1 and output.suffix.lower() == ".npy":
+            raise InputError(
+                f"{output}: holds one array, but there are {len(names)} outputs; name a .npz file"
+            )
+    if errors and target.graph is None:
+        raise InputError(f"{name}: holds only integers; --errors needs a .onnx file or a graph")
+    layers, lines = _errors(target) if errors else ([], [])
+    with open_device(backend, engine=engine) as device:
+        results = run_target(target, device)
+    if output:
+        write_arrays(output, results.outputs)
+    if results.saturated:
+        common.note(
+            f"{results.saturated:,} values saturated; if that is many, calibrate on inputs like these"
+        )
+    result = {
+        "digest": results.digest,
+        "seconds": results.seconds,
+        "samples": target.samples.runs,
+        "saturated": results.saturated,
+        "backend": device.name,
+        "outputs": {name: array.shape for name, array in results.outputs.items()},
+    }
+    common.finish(
+        result | ({"layers": layers} if errors else {}),
+        as_json,
+        *lines,
+        f"{target.samples.runs:,} run(s) on {device.name} in {results.seconds:.3g} s",
+        f"digest {results.digest}",
+        *([f"Wrote {output}."] if output else []),
+    )
+
+
+def _errors(target: Target) -> tuple[list[dict[str, Any]], list[str]]:
+    """The error report, for JSON and as lines."""
+    from accel.host.accuracy import error_report
+
+    if target.graph is None:
+        return [], []
+    most = min(max(int(REPORT_MACS / max(target.program.macs, 1)), 1), REPORT_SAMPLES)
+    samples = target.samples.spread(most)
+    rows = error_report(target.graph, samples, target.ranges)
+    layers = [
+        {"name": row.name, "format": row.format, "snr_db": round(row.snr_db, 2), "saturated": row.saturated}
+        for row in rows
+    ]
+    cells = [(_shortened(row.name), row.format, f"{row.snr_db:.1f}", row.saturated) for row in rows]
+    table = common.table(("layer", "format", "SNR (dB)", "saturated"), cells)
+    return layers, [table, f"Measured against float on {len(samples)} of {target.samples.runs:,} sample(s)."]
+
+
+def _shortened(name: str) -> str:
+    """Converters join the names of all the nodes that they fuse."""
+    printable = "".join(letter if letter.isprintable() else "?" for letter in name)
+    return printable if len(printable) <= 60 else f"{printable[:36]}...{printable[-21:]}"

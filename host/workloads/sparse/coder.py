@@ -1,0 +1,143 @@
+"""Solving for sparse codes, and predicting them, a batch at a time."""
+
+from __future__ import annotations
+
+import warnings
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from accel.algorithms.arguments import positive
+from accel.algorithms.sparse.descent import FINE_CODE, PENALTY, UNIT, overlap_of, solver
+from accel.algorithms.sparse.predictor import Predictor
+from accel.errors import InputError
+from accel.graph.graph import Graph, input
+from accel.host.devices import Device, Session, open_device
+from accel.host.devices.base import Closing
+from accel.host.workloads.sparse.arrays import LARGEST_SIDE, columns, lengths, matrix, shrinking
+from accel.ir.program import Program
+
+BATCH = 1024
+ROUND = 6
+"""Iterations between two looks at the objective."""
+
+
+class Coder(Closing):
+    """Finds the codes a that minimise |x - a B|^2 / 2 + penalty |a|_1, for the rows B of `dictionary`.
+
+    A batch stops when its objective is estimated to be within `tolerance` of the least.
+    """
+
+    def __init__(
+        self,
+        dictionary: ArrayLike,
+        penalty: float,
+        device: Device | None = None,
+        *,
+        tolerance: float = 0.01,
+        iterations: int = 4096,
+    ) -> None:
+        atoms = matrix(dictionary, "the atoms")
+        if not 1 <= len(atoms) <= LARGEST_SIDE:
+            raise InputError(f"a dictionary has 1 to {LARGEST_SIDE} atoms, not {len(atoms)}")
+        self.penalty, self.tolerance = positive(penalty, "the penalty"), positive(tolerance, "the tolerance")
+        self.iterations = int(positive(iterations, "the number of iterations"))
+        self.device = device or open_device()
+        # The solver takes unit atoms. A longer atom is the same as a unit one that is charged less.
+        self._lengths = lengths(atoms, "the atoms")
+        self._lengths[self._lengths == 0] = 1
+        self._weighted = bool(np.ptp(self._lengths) > 1e-4 * self._lengths[0])
+        self._atoms = UNIT.real(UNIT.quantize(atoms / self._lengths[:, None]))
+        self._gram = self._atoms @ self._atoms.T
+        self._sessions: dict[int, Session] = {}
+
+    def __call__(self, patches: ArrayLike) -> np.ndarray:
+        """[patch, atom] from [patch, input]."""
+        rows = matrix(patches, "the patches", self._atoms.shape[1])
+        scales = shrinking(lengths(rows, "the patches"))
+        codes = np.empty((len(rows), len(self._atoms)), np.result_type(rows, np.float32))
+        batch = batch_for(len(rows))
+        for start in range(0, len(rows), batch):
+            part = slice(start, start + batch)
+            found = self._solve(rows[part], scales[part], batch)
+            np.multiply(found.T, FINE_CODE.real(1 / scales[part, None]).astype(codes.dtype), out=codes[part])
+        codes /= self._lengths.astype(codes.dtype)
+        return codes
+
+    def close(self) -> None:
+        while self._sessions:
+            self._sessions.popitem()[1].close()
+
+    def _session(self, batch: int) -> Session:
+        if batch not in self._sessions:
+            atoms, inputs = self._atoms.shape
+            program = _program(atoms, inputs, batch, overlap_of(self._gram), self._weighted)
+            session = self._sessions[batch] = self.device.load(program)
+            session.write("dictionary", self._atoms)
+            session.write("gram", self._gram)
+        return self._sessions[batch]
+
+    def _solve(self, patches: np.ndarray, scales: np.ndarray, batch: int) -> np.ndarray:
+        """Each patch is scaled with its penalty, so faint ones are coded as precisely as strong ones."""
+        session = self._session(batch)
+        weights = 1 / self._lengths[:, None] if self._weighted else 1 / self._lengths[0]
+        penalties = self.penalty * weights * np.pad(scales, (0, batch - len(scales)))
+        session.upload("patches", columns(patches, scales, batch))
+        session.upload("penalty", PENALTY.quantize(penalties))
+        session.upload("codes", np.zeros((len(self._atoms), batch), FINE_CODE.dtype))
+        for done in range(ROUND, self.iterations + ROUND, ROUND):
+            session.run()
+            fall, pull, objective = (session.read(name).sum() for name in ("fall", "pull", "objective"))
+            if _excess(done, fall / ROUND, pull) <= self.tolerance * objective:
+                break
+        else:
+            warnings.warn(f"sparse codes were still improving after {done} iterations", stacklevel=3)
+        codes = session.download("codes")[:, : len(patches)]
+        if codes.max() == FINE_CODE.high or codes.min() == FINE_CODE.low:
+            raise InputError("a code is over four times as long as its patch; use a larger penalty")
+        return codes
+
+
+@lru_cache(maxsize=4)
+def _program(atoms: int, inputs: int, batch: int, overlap: int, weighted: bool) -> Program:
+    return solver(atoms, inputs, batch, ROUND, overlap, weighted=weighted).compile()
+
+
+def _excess(steps: int, fall: float, pull: float) -> float:
+    """How far the objective is above the least. The duality gap would be a proof, but is ten times too high.
+
+    The excess shrinks as 1 / steps^2 at first, and as 1 / sqrt(steps) in a long descent. Among similar
+    atoms a step may gain little for a while, and only the pull on the codes shows what is left.
+    """
+    return max(fall * max(steps / 2, 2 * (steps - 24)), 2 * pull)
+
+
+def encode(
+    patches: ArrayLike, dictionary: ArrayLike, penalty: float, device: Device | None = None
+) -> np.ndarray:
+    """The sparse codes of one set of patches. A `Coder` keeps its program for more."""
+    with Coder(dictionary, penalty, device) as coder:
+        return coder(patches)
+
+
+def predict(patches: ArrayLike, predictor: Predictor, device: Device | None = None) -> np.ndarray:
+    """The predicted codes, [patch, atom]."""
+    rows = matrix(patches, "the patches", predictor.weights.shape[1])
+    scale = shrinking(lengths(rows, "the patches").max(initial=0))
+    batch = batch_for(len(rows))
+    x = input("patches", (rows.shape[1], batch), UNIT)
+    scaled = Predictor(predictor.weights / scale, predictor.bias, predictor.gain)
+    codes = np.empty((len(rows), len(predictor.gain)), np.result_type(rows, np.float32))
+    with (device or open_device()).load(Graph({"codes": scaled.columns(x).narrow()}).compile()) as session:
+        for start in range(0, len(rows), batch):
+            part = rows[start : start + batch]
+            session.upload("patches", columns(part, scale, batch))
+            session.run()
+            codes[start : start + batch] = session.read("codes").T[: len(part)]
+    return codes
+
+
+def batch_for(patches: int) -> int:
+    """A power of two, so that few sizes of program are ever built."""
+    return min(max(1 << (patches - 1).bit_length(), 16), BATCH)

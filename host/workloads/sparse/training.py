@@ -1,0 +1,98 @@
+"""Learning a dictionary, and a predictor of its codes, from rows of patches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from accel.algorithms.arguments import positive
+from accel.algorithms.sparse.descent import PENALTY
+from accel.algorithms.sparse.learning import LARGEST_BATCH, dictionary_step, predictor_step
+from accel.algorithms.sparse.predictor import Predictor
+from accel.errors import InputError
+from accel.graph.graph import Graph
+from accel.host.devices import Device, open_device
+from accel.host.workloads.sparse.arrays import LARGEST_SIDE, columns, lengths, matrix, shrinking
+
+ITERATIONS = 24
+"""Of the solver, for each batch. Learning needs the codes only roughly."""
+
+
+def learn_dictionary(
+    patches: ArrayLike,
+    atoms: int,
+    penalty: float,
+    device: Device | None = None,
+    *,
+    steps: int = 300,
+    batch: int = 512,
+    seed: int = 0,
+) -> np.ndarray:
+    """[atom, input]: unit atoms that make |x - a B|^2 / 2 + penalty |a|_1 small over the patches."""
+    lesson = _Lesson(patches, penalty, steps, batch, seed)
+    if not 1 <= atoms <= min(len(lesson.useful), LARGEST_SIDE):
+        raise InputError(
+            f"cannot learn {atoms} atoms: the most is {LARGEST_SIDE}, and each starts from one of the "
+            f"{len(lesson.useful)} patches that are longer than the penalty"
+        )
+    chosen = lesson.random.choice(lesson.useful, atoms, replace=False)
+    initial = lesson.patches[chosen] / lesson.lengths[chosen, None]
+    graph = dictionary_step(initial, lesson.penalty, batch, ITERATIONS)
+    return lesson.teach(graph, device, ["dictionary"])[0]
+
+
+def learn_predictor(
+    patches: ArrayLike,
+    dictionary: ArrayLike,
+    penalty: float,
+    device: Device | None = None,
+    *,
+    beta: float = 0.0,
+    steps: int = 300,
+    batch: int = 512,
+    seed: int = 0,
+) -> tuple[Predictor, np.ndarray]:
+    """A predictor of the codes, and its dictionary, which changes to suit it only if `beta` is positive."""
+    lesson = _Lesson(patches, penalty, steps, batch, seed)
+    atoms = matrix(dictionary, "the atoms", lesson.patches.shape[1])
+    if not 1 <= len(atoms) <= LARGEST_SIDE or np.abs(lengths(atoms, "the atoms") - 1).max() > 0.01:
+        raise InputError(f"a predictor learns from 1 to {LARGEST_SIDE} atoms of unit length")
+    if not 0 <= beta < math.inf:
+        raise InputError(f"beta is 0 or more, not {beta}")
+    graph = predictor_step(atoms, lesson.penalty, beta, batch, ITERATIONS)
+    weights, bias, gain, learned = lesson.teach(graph, device, ["weights", "bias", "gain", "dictionary"])
+    return Predictor(weights * lesson.scale, bias, gain / lesson.scale), learned if beta else atoms
+
+
+class _Lesson:
+    """Patches and their penalty, scaled together so that the longest patch suits the solver."""
+
+    def __init__(self, patches: ArrayLike, penalty: float, steps: int, batch: int, seed: int) -> None:
+        if steps < 1 or not 1 <= batch <= LARGEST_BATCH:
+            raise InputError(f"learning takes 1 step or more, on 1 to {LARGEST_BATCH} patches each")
+        self.patches = matrix(patches, "the patches")
+        self.lengths = lengths(self.patches, "the patches")
+        # A patch no longer than the penalty has the code zero under any dictionary, and teaches it nothing.
+        self.useful = np.flatnonzero(self.lengths > positive(penalty, "the penalty"))
+        if not len(self.useful):
+            raise InputError(f"no patch is longer than the penalty, {penalty}, so every code would be zero")
+        self.scale = float(shrinking(self.lengths.max()))
+        self.penalty = penalty * self.scale
+        if PENALTY.quantize(self.penalty) < 4:
+            raise InputError(
+                f"the penalty, {penalty}, is too small beside the longest patch, {self.lengths.max():.3g}; "
+                "raise it, or normalise the patches"
+            )
+        self.steps, self.batch, self.random = steps, batch, np.random.default_rng(seed)
+
+    def teach(self, graph: Graph, device: Device | None, states: Iterable[str]) -> list[np.ndarray]:
+        with (device or open_device()).load(graph.compile()) as session:
+            for step in range(self.steps):
+                chosen = self.random.choice(self.useful, self.batch)
+                session.upload("patches", columns(self.patches[chosen], self.scale, self.batch))
+                session.write("rate", 1 - step / self.steps)
+                session.run()
+            return [session.read(name) for name in states]
