@@ -13,6 +13,7 @@ from accel.ir.axes import coalesced, with_views
 from accel.ir.expr import Apply, Expr, Load, Reduce
 from accel.ir.format import OPERAND_BITS
 from accel.ir.program import Kernel, Store
+from accel.ir.splitting import split_out
 from accel.ir.view import Buffer, View, dense_strides
 
 PLANE_BITS = 16
@@ -27,19 +28,12 @@ def legalise(kernel: Kernel, aliases: Aliases) -> list[Kernel]:
     return result + [_lowered(each, aliases) for each in (*offsets, kernel)]
 
 
-def set_apart(kernel: Kernel, part: Expr) -> list[Kernel]:
-    """A kernel that stores one part of an expression, and the rest, which reads it back."""
-    view = View.whole(Buffer(kernel.name, math.prod(kernel.shape), part.low, part.high), kernel.shape)
-    values = ir.rewrite(kernel.values, lambda expr: ir.load(view) if expr is part else expr)
-    return [Kernel(kernel.name, kernel.shape, (Store(view, part),)), kernel.storing(values)]
-
-
 def _without_gathers_beside_reduction(kernel: Kernel) -> list[Kernel]:
     """The index memory is small, and would shrink a reduction's tiles."""
     kernels = [kernel]
     for expr in ir.walk(kernel.values) if kernel.reduction else []:
         if isinstance(expr, Load) and expr.view.dynamic and any(expr.view.dynamic.strides):
-            kernels += set_apart(kernels.pop(), expr)
+            kernels += split_out(kernels.pop(), expr)
     return kernels
 
 

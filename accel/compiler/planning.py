@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from accel.compiler.legalise import legalise, set_apart
+from accel.compiler.legalise import legalise
 from accel.compiler.memory import Aliases
 from accel.compiler.tiling.array_search import plan_array
 from accel.compiler.tiling.folding import foldings
@@ -14,6 +14,7 @@ from accel.errors import InputError
 from accel.ir.axes import coalesced
 from accel.ir.expr import reductions, walk
 from accel.ir.program import Kernel
+from accel.ir.splitting import split_out
 
 KERNEL_CYCLES = 100
 """What a further kernel costs beyond its estimate, in commands and pipelines."""
@@ -46,16 +47,16 @@ def _best(config: EngineConfig, kernel: Kernel) -> Plan | None:
     return min((each for each in plans if each), key=lambda each: each.cycles, default=None)
 
 
-def _halves(kernel: Kernel) -> list[Kernel]:
+def _halves(kernel: Kernel) -> tuple[Kernel, Kernel]:
     """Split a kernel that has more temporaries or results than the engine has room for."""
     inner = [expr for expr in walk(kernel.values) if expr.args or reductions([expr])]
     if len(kernel.stores) > 1:
         for value in kernel.values:
             if value in inner:
-                return set_apart(kernel, value)
+                return split_out(kernel, value)
     inner = [expr for expr in inner if expr not in kernel.values]
     if not inner:
         raise InputError(
             f"the kernel '{kernel.name}' does not fit this engine's buffers; use a larger engine"
         )
-    return set_apart(kernel, inner[len(inner) // 2])
+    return split_out(kernel, inner[len(inner) // 2])

@@ -11,8 +11,9 @@ import numpy as np
 
 from accel.errors import NoRoomError
 from accel.ir import expr as ir
-from accel.ir.program import Kernel, Loop, Program, Step, Store, kernels
-from accel.ir.view import Buffer, View
+from accel.ir.program import Kernel, Loop, Program, Step, kernels
+from accel.ir.splitting import split_out
+from accel.ir.view import Buffer
 from accel.partition.cuts import Cut, Cutter, box, reads, scatters, writes
 from accel.partition.windows import windows
 
@@ -61,18 +62,18 @@ class Repeat:
     """A loop that the host counts, because its body has several stages."""
 
     count: int
-    body: Plan
+    body: Partition
 
 
-Plan = list[Stage | Repeat]
+Partition = list[Stage | Repeat]
 
 
-def stages(plan: Plan) -> Iterator[Stage]:
+def stages(plan: Partition) -> Iterator[Stage]:
     for part in plan:
         yield from stages(part.body) if isinstance(part, Repeat) else [part]
 
 
-def for_speed(program: Program, speeds: Sequence[Speed], *, insist: bool = False) -> Plan:
+def for_speed(program: Program, speeds: Sequence[Speed], *, insist: bool = False) -> Partition:
     """Stages for devices of these speeds, the fastest first. With `insist`, exchanges need not pay."""
     users = program.users
 
@@ -89,7 +90,7 @@ def for_speed(program: Program, speeds: Sequence[Speed], *, insist: bool = False
     return _plan(program.steps, choose, math.inf)
 
 
-def for_memory(program: Program, room: int) -> Plan:
+def for_memory(program: Program, room: int) -> Partition:
     """Stages whose pieces take at most `room` bytes or, where one axis is not enough, can be cut again."""
     users = program.users
 
@@ -135,9 +136,11 @@ def _ratio(candidate: _Candidate) -> float:
     return candidate.seconds / candidate.alone
 
 
-def _plan(steps: Sequence[Step], choose: Callable[[Sequence[Step]], _Candidate | None], room: float) -> Plan:
+def _plan(
+    steps: Sequence[Step], choose: Callable[[Sequence[Step]], _Candidate | None], room: float
+) -> Partition:
     """From the last step backwards, since what a share computes follows from what is read later."""
-    plan: Plan = []
+    plan: Partition = []
     while steps:
         last, parts = steps[-1], [Stage((steps[-1],))]
         if candidate := choose(steps):
@@ -160,7 +163,7 @@ def _joined(first: Stage, second: Stage | Repeat, room: float) -> Stage | None:
     return Stage(steps, None, first.origins | second.origins) if fits else None
 
 
-def is_whole(plan: Plan) -> bool:
+def is_whole(plan: Partition) -> bool:
     return len(plan) <= 1 and all(isinstance(part, Stage) and not part.cuts for part in plan)
 
 
@@ -175,8 +178,9 @@ def _candidates(
         if is_partial and (steps[-1] is not last or scatters(last) != last.stores[0].add):
             continue
         ending, rest, origins = steps[-1], [], {}
-        if axis >= len(last.shape):
-            ending, finish = _sum_apart(last)
+        if last.reduction and axis >= len(last.shape):
+            # The shares store their parts of the reduction, and the rest runs once those have met.
+            ending, finish = split_out(last, last.reduction)
             rest, origins = [Stage((finish,), None, {finish: last})], {ending: last}
         estimate = _Estimate(speeds, users.copy())
         if taken := estimate.grow([*steps[:-1], ending], axis, room):
@@ -185,15 +189,6 @@ def _candidates(
             largest = max([estimate.largest, *(_bytes(each.steps) for each in rest)])
             found.append(_Candidate((stage, *rest), taken, estimate.seconds, estimate.alone, largest))
     return [candidate for candidate in found if candidate.largest <= room]
-
-
-def _sum_apart(kernel: Kernel) -> tuple[Kernel, Kernel]:
-    """A kernel that stores the reduction as it is, and one that does the rest once its parts have met."""
-    total = kernel.reduction
-    assert total is not None
-    view = View.whole(Buffer(kernel.name, math.prod(kernel.shape), total.low, total.high), kernel.shape)
-    values = ir.rewrite(kernel.values, lambda expr: ir.load(view) if expr is total else expr)
-    return Kernel(kernel.name, kernel.shape, (Store(view, total),)), kernel.storing(values)
 
 
 def _work(cut: Cut, fractions: np.ndarray) -> np.ndarray:

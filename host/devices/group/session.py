@@ -17,7 +17,7 @@ from accel.host.devices.reference import Arrays
 from accel.ir.program import Kernel, Program, kernels
 from accel.ir.view import Buffer
 from accel.partition.pieces import Piece, pieces
-from accel.partition.planning import Plan, Repeat, Stage, for_memory, stages
+from accel.partition.planning import Partition, Repeat, Stage, for_memory, stages
 
 
 class SplitSession(Session):
@@ -27,7 +27,7 @@ class SplitSession(Session):
     through it, and the next piece is sent while one runs.
     """
 
-    def __init__(self, program: Program, plan: Plan, devices: Sequence[Device]) -> None:
+    def __init__(self, program: Program, plan: Partition, devices: Sequence[Device]) -> None:
         super().__init__(program)
         self.plan, self._devices = plan, devices
         self.pieces = _pieces(program, list(stages(plan)))
@@ -85,7 +85,7 @@ class SplitSession(Session):
         finally:
             self._profiles = None
 
-    def _run(self, plan: Plan) -> None:
+    def _run(self, plan: Partition) -> None:
         for part in plan:
             if isinstance(part, Repeat):
                 for _ in range(part.count):

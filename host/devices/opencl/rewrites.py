@@ -13,6 +13,7 @@ from accel.host.devices.opencl.values import saturations
 from accel.ir.axes import coalesced, keeping_axes
 from accel.ir.expr import Expr, Lookup, Reduce, load, lookup, map_views, reduce, rewrite, views
 from accel.ir.program import Kernel, Store
+from accel.ir.splitting import materialised, substituted
 from accel.ir.view import Buffer, Shape, View, dense_strides
 
 SHORTEST_PART = 256
@@ -69,12 +70,11 @@ def _with_joined_rows(kernel: Kernel) -> list[Kernel] | None:
         return None
     shape = (*outer, (height - 1) * pitch + width)
     (long,) = map_views([reduction], keeping_axes([rank - 1], rank - 2, rank))
-    results = Buffer(kernel.name, math.prod(shape), reduction.low, reduction.high)
-    first = Kernel(kernel.name, shape, (Store(View.whole(results, shape), long),))
+    first = materialised(kernel.name, shape, long)
     if saturations(first) or first.tables:
         return None
-    stored = load(View(results, 0, (*dense_strides(shape)[:-1], pitch, 1)))
-    return [first, _rewritten(kernel, lambda expr: stored if expr is reduction else expr)]
+    stored = load(View(first.writes[0].buffer, 0, (*dense_strides(shape)[:-1], pitch, 1)))
+    return [first, substituted(kernel, reduction, stored)]
 
 
 def splits(kernel: Kernel, units: int) -> Iterator[list[Kernel]]:
@@ -125,4 +125,4 @@ def _split(kernel: Kernel, reduction: Reduce, length: int) -> list[Kernel]:
         load(View(results, 0, (*strides, size))),
         (reduction.low, reduction.high),
     )
-    return [*map(coalesced, parts), _rewritten(kernel, lambda expr: joined if expr is reduction else expr)]
+    return [*map(coalesced, parts), substituted(kernel, reduction, joined)]
