@@ -28,9 +28,26 @@ class UnavailableError(AccelError):
 
     @classmethod
     def lacking(cls, package: str, extra: str | None = None) -> "UnavailableError":
-        """pip adds an extra to the copy that is installed, wherever that came from."""
-        wanted = f"'subspace-accel[{extra}]'" if extra else package
-        return cls(f"{package} is not installed; run: pip install {wanted}")
+        """The error for a missing `package`, with the command that installs it or the `extra` that has it.
+
+        Args:
+            package: What is missing.
+            extra: The extra of this project that brings it. None installs the package by its own name.
+
+        Returns:
+            The error, to be raised.
+        """
+        if extra is None:
+            return cls(f"{package} is not installed; run: pip install {package}")
+        # The project is on no package index, so pip must be told where it is.
+        return cls(
+            f"{package} is not installed; in a clone of accel, run: pip install '.[{extra}]' "
+            f"(or, with its git URL: pip install 'subspace-accel[{extra}] @ git+URL')"
+        )
+
+
+class PluginError(AccelError):
+    """Another package's command or target that cannot be loaded, or whose name is taken."""
 
 
 class DeviceError(AccelError):

@@ -43,10 +43,6 @@ Dataset = Annotated[
 actions = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Recognise actions in video.")
 
 
-def register(app: typer.Typer) -> None:
-    app.add_typer(actions, name="actions")
-
-
 @dataclass(frozen=True)
 class Running:
     """The options of every `actions` command."""

@@ -1,23 +1,21 @@
-"""The `accel` command. Each module below here that has `register(app)` adds its commands.
+"""The `accel` command. Its subcommands come from `accel.host.registry`.
 
-Those modules import their work inside the command, so that `--help` answers at once.
+Their modules import their work inside the command, so that `--help` answers at once.
 """
 
 from __future__ import annotations
 
 import atexit
 import gc
-import importlib
 import io
 import json
-import pkgutil
 import signal
 import sys
 from typing import Annotated, NoReturn
 
 import typer
 
-from accel.errors import AccelError
+from accel.errors import AccelError, PluginError
 from accel.host import registry
 from accel.version import __version__
 
@@ -28,7 +26,8 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def make_app() -> typer.Typer:
+def make_app(command: str | None = None) -> typer.Typer:
+    """The application, with only `command` if there is one of that name, and otherwise with all."""
     app = typer.Typer(
         no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
     )
@@ -41,12 +40,32 @@ def make_app() -> typer.Typer:
     ) -> None:
         """Co-design vision accelerators: the same bits on NumPy, OpenCL and an FPGA engine."""
 
-    own = [importlib.import_module(found.name) for found in pkgutil.walk_packages(__path__, f"{__name__}.")]
-    demo = importlib.import_module("accel.host.workloads.isa.demo")
-    for module in [*registry.modules("command"), demo, *own]:
-        if hasattr(module, "register"):
-            module.register(app)
+    if command and (entry := registry.find(registry.COMMANDS, command)):
+        _add(app, entry)
+        return app
+    for name in registry.names(registry.COMMANDS):
+        try:
+            if entry := registry.find(registry.COMMANDS, name):
+                _add(app, entry)
+        except PluginError as error:
+            print(f"accel: {error}", file=sys.stderr)
     return app
+
+
+def _add(app: typer.Typer, entry: registry.Entry) -> None:
+    def add_to(parent: typer.Typer) -> typer.Typer:
+        if isinstance(command, typer.Typer):
+            parent.add_typer(command, name=entry.name)
+        else:
+            parent.command(entry.name)(command)
+        return parent
+
+    command = entry.load()
+    if entry.plugin:
+        # Typer reads all signatures together, so one that it cannot take would stop every command.
+        with entry.blaming_plugin():
+            typer.main.get_command(add_to(typer.Typer()))
+    add_to(app)
 
 
 def _fail(message: str, status: int) -> NoReturn:
@@ -65,7 +84,7 @@ def main() -> None:
         # A file's name need not be text in the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        make_app()(prog_name="accel")
+        make_app(sys.argv[1] if sys.argv[1:] else None)(prog_name="accel")
     except AccelError as error:
         _fail(str(error), error.exit_status)
     except OSError as error:

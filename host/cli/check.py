@@ -131,8 +131,3 @@ def sim(
         *lines,
     )
     raise typer.Exit(0 if result["identical"] else 1)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(check)
-    app.command()(sim)

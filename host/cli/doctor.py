@@ -6,8 +6,6 @@ import shutil
 from collections.abc import Callable
 from functools import partial
 
-import typer
-
 from accel.errors import UnavailableError
 from accel.host.cli import common
 
@@ -68,7 +66,3 @@ def doctor(as_json: common.Json = False) -> None:
         for name, each in found.items()
     ]
     common.finish(found, as_json, *lines)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(doctor)

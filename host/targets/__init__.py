@@ -1,8 +1,6 @@
-"""Targets by name. Each module here that has a `WORKLOADS` table adds built-in workloads.
+"""Targets by name: a file, or a workload from `accel.host.registry`.
 
 A workload is a function of a random generator and keyword parameters of type int, float, str or Path.
-A `FILE_KINDS` table makes further kinds of `.accel` file into targets, each by a function of a generator and
-the path.
 """
 
 from __future__ import annotations
@@ -22,19 +20,10 @@ from accel.host import registry
 from accel.host.targets.target import Target
 from accel.ir.validate import LARGEST_COUNT
 
-__all__ = ["Target", "load_target", "workloads"]
+__all__ = ["Target", "load_target"]
 
 
 _FILE = re.compile(r"(.*?\.(?:accel|onnx|py))(?::(.*))?", re.IGNORECASE | re.DOTALL)
-
-
-def _tables(name: str) -> dict[str, Callable[..., Target]]:
-    modules = registry.modules("targets")
-    return {key: make for module in modules for key, make in getattr(module, name, {}).items()}
-
-
-def workloads() -> dict[str, Callable[..., Target]]:
-    return _tables("WORKLOADS")
 
 
 def load_target(name: str | Path, *, seed: int = 0, input_file: Path | None = None) -> Target:
@@ -44,7 +33,8 @@ def load_target(name: str | Path, *, seed: int = 0, input_file: Path | None = No
     file = _FILE.fullmatch(name)
     if file and Path(file[1]).expanduser().is_file():
         target = _from_file(random, Path(file[1]).expanduser(), (file[2] or "").strip(), seed, input_file)
-    elif make := workloads().get(workload.strip().lower()):
+    elif entry := registry.find(registry.TARGETS, workload.strip().lower()):
+        make = entry.load()
         target = make(random, **_parameters(workload, make, settings))
         target = target.on(input_file).calibrated() if input_file else target
     elif file:
@@ -54,7 +44,7 @@ def load_target(name: str | Path, *, seed: int = 0, input_file: Path | None = No
             f"{name}: a script is named with its ending, as in {workload}.py:{settings or 'NAME'}"
         )
     else:
-        known = ", ".join(sorted(workloads()))
+        known = ", ".join(registry.names(registry.TARGETS))
         raise InputError(f"{name}: not a .accel, .onnx or .py file, nor one of the workloads {known}")
     return replace(target, files=(*target.files, *([input_file] if input_file else [])))
 
@@ -82,8 +72,8 @@ def _from_file(
     stored = store.load(path)
     if stored.kind == KIND:
         target = stored_target(random, path, stored)
-    elif make := _tables("FILE_KINDS").get(stored.kind):
-        target = make(random, path)
+    elif entry := registry.find(registry.FILE_KINDS, stored.kind):
+        target = entry.load()(random, path)
     else:
         raise InputError(f"{path}: holds '{stored.kind}', which is not a program to run")
     return replace(target.on(input_file) if input_file else target, files=(path,))

@@ -118,8 +118,3 @@ def emulate(
                 threading.Event().wait()
         else:
             raise InputError("give one of --board and --mmap")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(build)
-    app.command()(emulate)

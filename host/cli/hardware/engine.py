@@ -46,8 +46,3 @@ def disassemble(
     common.finish(
         {"words": len(image.code), "listing": lines, **common.provenance(config, seed)}, as_json, *lines
     )
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(synth)
-    app.command()(disassemble)

@@ -161,7 +161,3 @@ def explore(
     ]
     common.finish(result, as_json, *_summary(result), *written)
     raise typer.Exit(int(failed))
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(explore)

@@ -133,6 +133,5 @@ def _command(export: Callable[[Vectors], Exported], default_target: Any = ...) -
     return command
 
 
-def register(app: typer.Typer) -> None:
-    app.command("verilog")(_command(_core, DEFAULT_VECTORS))
-    app.command("compile")(_command(_driver))
+verilog = _command(_core, DEFAULT_VECTORS)
+compile_ = _command(_driver)

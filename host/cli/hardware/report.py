@@ -175,7 +175,3 @@ def report(
         paths, {".html": page, ".json": lambda: json.dumps(result, indent=1), ".csv": lambda: to_csv(rows)}
     )
     common.finish(result, as_json, *_summary(result), *(f"wrote {path}" for path in paths))
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(report)

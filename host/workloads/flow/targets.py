@@ -116,13 +116,3 @@ def _last_of(signal: np.ndarray, *chain: Stage) -> Target:
 def _alone(stage: Stage, values: np.ndarray, format: Format) -> Target:
     graph = Graph({"y": stage(input("x", values.shape, format))})
     return Target(graph.compile(), {"x": values}, graph)
-
-
-WORKLOADS = {
-    "flow": flow,
-    "flow-temporal": flow_temporal,
-    "flow-spatial": flow_spatial,
-    "flow-steering": flow_steering,
-    "flow-products": flow_products,
-    "flow-quotient": flow_quotient,
-}

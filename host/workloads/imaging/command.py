@@ -185,9 +185,12 @@ def _listing(name: str, rows: list[dict[str, Any]]) -> str:
     return table(list(rows[0]), cells) if rows else f"no {name}"
 
 
-def register(app: typer.Typer) -> None:
+def _group() -> typer.Typer:
     group = typer.Typer(no_args_is_help=True, help="Run an image operator on files.")
     filters = (add, blend, gradient, mean, gaussian, laplacian, erode, dilate, diffuse)
     for operator in (*filters, corners, hog, detect, stereo):
         group.command()(_command(operator))
-    app.add_typer(group, name="image")
+    return group
+
+
+image = _group()

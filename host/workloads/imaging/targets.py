@@ -97,18 +97,9 @@ def _target(chain: Chain, *images: np.ndarray) -> Target:
     return Target(graph.compile(), inputs, graph)
 
 
-WORKLOADS = {
-    "add": add,
-    "blend": blend,
-    "gradient": _bordered(imaging.gradient_magnitude),
-    "laplacian": _bordered(imaging.laplacian),
-    "mean": _windowed(imaging.mean),
-    "gaussian": _windowed(imaging.gaussian),
-    "erode": _windowed(imaging.erode),
-    "dilate": _windowed(imaging.dilate),
-    "diffuse": diffuse,
-    "corners": corners,
-    "hog": hog,
-    "detect": detect,
-    "stereo": stereo,
-}
+gradient = _bordered(imaging.gradient_magnitude)
+laplacian = _bordered(imaging.laplacian)
+mean = _windowed(imaging.mean)
+gaussian = _windowed(imaging.gaussian)
+erode = _windowed(imaging.erode)
+dilate = _windowed(imaging.dilate)

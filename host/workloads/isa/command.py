@@ -64,62 +64,60 @@ def save_pictures(model: IsaModel, output: Path) -> list[Path]:
     return [filters, curves]
 
 
-def register(app: typer.Typer) -> None:
-    @app.command()
-    def train(
-        inputs: Clips,
-        output: Output,
-        recipe: Annotated[str, typer.Option(help="full, small, actions or a TOML file.")] = "full",
-        depth: Depth = None,
-        resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint.")] = False,
-        skip_bad: SkipBad = False,
-        pictures: Annotated[bool, typer.Option(help="Save the filters and the loss curve.")] = True,
-        backend: Backend = None,
-        engine: Engine = DEFAULT_ENGINE,
-        seed: Seed = 0,
-        scheduler: Scheduler = None,
-        as_json: Json = False,
-    ) -> None:
-        """Learn stacked convolutional ISA features from video."""
-        from accel.host.devices import open_device
-        from accel.host.workloads.isa import driver
+def train(
+    inputs: Clips,
+    output: Output,
+    recipe: Annotated[str, typer.Option(help="full, small, actions or a TOML file.")] = "full",
+    depth: Depth = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint.")] = False,
+    skip_bad: SkipBad = False,
+    pictures: Annotated[bool, typer.Option(help="Save the filters and the loss curve.")] = True,
+    backend: Backend = None,
+    engine: Engine = DEFAULT_ENGINE,
+    seed: Seed = 0,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+) -> None:
+    """Learn stacked convolutional ISA features from video."""
+    from accel.host.devices import open_device
+    from accel.host.workloads.isa import driver
 
-        started = time.perf_counter()
-        with (
-            open_device(backend, engine=engine, scheduler=scheduler) as device,
-            showing_progress() as progress,
-        ):
-            model = driver.train(
-                inputs,
-                output,
-                recipe=recipe,
-                depth=depth,
-                backend=device,
-                seed=seed,
-                resume=resume,
-                skip_bad=skip_bad,
-                progress=progress,
-            )
-            cycles = getattr(device, "cycles", None)
-        files = [output, *(save_pictures(model, output) if pictures else [])]
-        seconds, clips = time.perf_counter() - started, model.source["clips"]
-        note_skipped(model.source["skipped"])
-        result = {
-            "digest": model.digest,
-            "clips": clips,
-            "seconds": seconds,
-            "layers": [layer.report for layer in model.layers],
-            "backend": device.name,
-            "cycles": cycles,
-            "skipped": model.source["skipped"],
-            "files": files,
-        }
-        effort = f"{seconds:.1f} s" + (f" and {cycles:,} cycles" if cycles else "")
-        finish(
-            result,
-            as_json,
-            layer_table(model),
-            f"trained on {clips} clip{'s' * (clips > 1)} in {effort}, on {device.name}",
-            f"digest {model.digest}",
-            f"wrote {', '.join(map(str, files))}",
+    started = time.perf_counter()
+    with (
+        open_device(backend, engine=engine, scheduler=scheduler) as device,
+        showing_progress() as progress,
+    ):
+        model = driver.train(
+            inputs,
+            output,
+            recipe=recipe,
+            depth=depth,
+            backend=device,
+            seed=seed,
+            resume=resume,
+            skip_bad=skip_bad,
+            progress=progress,
         )
+        cycles = getattr(device, "cycles", None)
+    files = [output, *(save_pictures(model, output) if pictures else [])]
+    seconds, clips = time.perf_counter() - started, model.source["clips"]
+    note_skipped(model.source["skipped"])
+    result = {
+        "digest": model.digest,
+        "clips": clips,
+        "seconds": seconds,
+        "layers": [layer.report for layer in model.layers],
+        "backend": device.name,
+        "cycles": cycles,
+        "skipped": model.source["skipped"],
+        "files": files,
+    }
+    effort = f"{seconds:.1f} s" + (f" and {cycles:,} cycles" if cycles else "")
+    finish(
+        result,
+        as_json,
+        layer_table(model),
+        f"trained on {clips} clip{'s' * (clips > 1)} in {effort}, on {device.name}",
+        f"digest {model.digest}",
+        f"wrote {', '.join(map(str, files))}",
+    )

@@ -82,7 +82,3 @@ def demo(
         *(f"{what}: {file}" for what, file in zip(("model", "filters", "loss curve"), files)),
     )
     raise typer.Exit(0 if identical else 1)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(demo)

@@ -52,7 +52,3 @@ def descriptors(random: np.random.Generator, path: Path) -> Target:
         outputs[f"{modality}_descriptors"], _ = network.descriptors(pixels, model.stack(modality), recipe)
     graph = Graph(outputs)
     return Target(graph.compile(), inputs, graph)
-
-
-WORKLOADS = {"isa-step": step}
-FILE_KINDS = {"isa": descriptors, "actions": descriptors}

@@ -19,11 +19,6 @@ REPORT_MACS = 2e10
 REPORT_SAMPLES = 100
 
 
-def register(app: typer.Typer) -> None:
-    app.command("import")(import_)
-    app.command()(run)
-
-
 def import_(
     model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="The network to import.")],
     calibrate: Annotated[

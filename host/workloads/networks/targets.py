@@ -39,6 +39,3 @@ def conv(
     potential = einsum("fcij,cyxij->fyx", weights.narrow(bits=bits), patches) + bias
     y = tanh(potential).narrow(Format(bits, bits - 2)).named("conv")
     return Target.of(Graph({"y": y}), {"x": random.normal(size=x.shape)})
-
-
-WORKLOADS = {"matmul": matmul, "conv": conv}

@@ -11,10 +11,6 @@ from accel.errors import InputError
 from accel.host.cli import common
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(signs)
-
-
 def signs(
     source: Annotated[
         Path, typer.Argument(metavar="IMAGE", help="A picture, a video or a folder of frames.")

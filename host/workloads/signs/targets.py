@@ -21,6 +21,3 @@ def signs(
     blocks = random.integers(0, 224, (height // 8 + 1, width // 8 + 1))
     image = blocks.repeat(8, 0).repeat(8, 1)[:height, :width] + random.integers(0, 32, (height, width))
     return Target(graph.compile(), {"image": image.astype(np.uint8)}, graph, REAL_SHARE, ranges={})
-
-
-WORKLOADS = {"signs": signs}

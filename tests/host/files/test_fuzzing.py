@@ -20,6 +20,7 @@ from accel.algorithms import signs
 from accel.compiler.image import compile_program
 from accel.engine.disassemble import disassemble
 from accel.frontends.onnx import read_model
+from accel.host import registry
 from accel.host.actions.cache import VolumeCache
 from accel.host.actions.datasets import read_dataset
 from accel.host.actions.export import export_features
@@ -28,7 +29,6 @@ from accel.host.cli import make_app
 from accel.host.devices.engine.serial import framed, unframed
 from accel.host.files.flo import read_flo
 from accel.host.files.pictures import PICTURES, read_picture, write_picture
-from accel.host.targets import workloads
 from accel.host.targets.batch import named_arrays
 from accel.host.workloads.cortex.search import search
 from accel.host.workloads.isa.recipes import load_recipe
@@ -310,7 +310,8 @@ def test_names_of_targets(count):
     small = {"size": 48, "m": 8, "n": 8, "k": 8, "inputs": 8, "units": 8, "batch": 8, "atoms": 8}
 
     def trial(random):
-        workload, make = random.choice(sorted(workloads().items()))
+        workload = random.choice(registry.names(registry.TARGETS))
+        make = registry.find(registry.TARGETS, workload).load()
         keys = list(inspect.signature(make).parameters)[1:]
         settings = {key: small[key] for key in keys if key in small}
         settings[random.choice(keys)] = random.choice(

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 import accel
+from accel.host import registry
 from accel.host.targets import load_target
-from accel.host.workloads.flow import targets as flow
-from accel.host.workloads.imaging import targets as imaging
 
+ENTRIES = [registry.find(registry.TARGETS, name) for name in registry.names(registry.TARGETS)]
+IMAGING = [entry.name for entry in ENTRIES if ".workloads.imaging." in entry.reference]
+FLOW = [entry.name for entry in ENTRIES if ".workloads.flow." in entry.reference]
 SMALL = {
     "detect": "size=40",
     "hog": "size=24",
@@ -18,9 +20,9 @@ SMALL = {
     "flow-products": "size=8,directions=6",
     "flow-quotient": "size=8,directions=6",
 }
-QUICK = [f"{name}:{SMALL.get(name, 'size=16')}" for name in (*imaging.WORKLOADS, *flow.WORKLOADS)]
+QUICK = [f"{name}:{SMALL.get(name, 'size=16')}" for name in (*IMAGING, *FLOW)]
 THOROUGH = [
-    *(f"{name}:size=45,bits=8" for name in imaging.WORKLOADS if name != "stereo"),
+    *(f"{name}:size=45,bits=8" for name in IMAGING if name != "stereo"),
     "gaussian:size=21,channels=3",
     "hog:size=24,channels=3",
     "diffuse:size=21,solver=jacobi",
