@@ -10,8 +10,9 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from accel.ir.format import VALUE_BITS
-from accel.ir.placement import Span, first_fit, is_transient, lifetimes, round_up
-from accel.ir.program import Kernel, Loop, Step
+from accel.ir.lifetimes import flattened, is_transient, lifetimes
+from accel.ir.placement import first_fit, round_up
+from accel.ir.program import Step
 from accel.ir.view import Buffer
 
 ALIGNMENT = 64
@@ -74,16 +75,6 @@ class Aliases:
         return self._roots.get(buffer, (buffer, 0))
 
 
-def _flattened(steps: Sequence[Step], listed: list[Kernel], loops: list[Span]) -> None:
-    for step in steps:
-        if isinstance(step, Loop):
-            start = len(listed)
-            _flattened(step.body, listed, loops)
-            loops.append((start, len(listed) - 1))
-        else:
-            listed.append(step)
-
-
 class MemoryMap:
     """Buffers from `start` on, temporaries sharing space where they can, then a pool of constants."""
 
@@ -91,9 +82,7 @@ class MemoryMap:
         self.aliases = aliases
         self.addresses: dict[Buffer, int] = {}
         self.end = start
-        listed: list[Kernel] = []
-        loops: list[Span] = []
-        _flattened(steps, listed, loops)
+        listed, loops = flattened(steps)
         lives = lifetimes(([aliases.root(each)[0] for each in kernel.buffers] for kernel in listed), loops)
         shared = {each: life for each, life in lives.items() if is_transient(each)}
         for buffer in dict.fromkeys([*ports, *lives]):

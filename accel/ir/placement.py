@@ -6,9 +6,6 @@ from collections.abc import Iterable
 
 from accel.ir.view import Buffer
 
-Span = tuple[int, int]
-"""A first and a last step."""
-
 
 def ceil_div(value: int, unit: int) -> int:
     return -(-value // unit)
@@ -16,27 +13,6 @@ def ceil_div(value: int, unit: int) -> int:
 
 def round_up(value: int, unit: int) -> int:
     return value + -value % unit
-
-
-def is_transient(buffer: Buffer) -> bool:
-    """Whether its content matters only from the first step that uses it to the last."""
-    return buffer.role == "temporary" and buffer.fill is None
-
-
-def lifetimes(steps: Iterable[Iterable[Buffer]], loops: Iterable[Span]) -> dict[Buffer, Span]:
-    """When each buffer is live, given those that each step uses, in order of their first step.
-
-    What is born before a loop and used in it stays to the loop's end, as the next turn needs it too.
-    """
-    lives: dict[Buffer, Span] = {}
-    for step, buffers in enumerate(steps):
-        for buffer in buffers:
-            lives[buffer] = (lives.get(buffer, (step,))[0], step)
-    for start, end in loops:
-        lives |= {
-            buffer: (first, end) for buffer, (first, last) in lives.items() if first < start <= last < end
-        }
-    return lives
 
 
 def first_fit(buffers: Iterable[tuple[Buffer, int, int, int]], floor: int) -> tuple[dict[Buffer, int], int]:

@@ -56,6 +56,13 @@ class Buffer:
         return np.full(self.size, self.blank, self.dtype)
 
 
+class Arrays(dict[Buffer, np.ndarray]):
+    """The content of buffers on the host. Each takes memory only from its first use."""
+
+    def __missing__(self, buffer: Buffer) -> np.ndarray:
+        return self.setdefault(buffer, buffer.initial())
+
+
 @dataclass(frozen=True)
 class View:
     """The element at `offset + sum(index * stride)`, for each index of a kernel's axes.

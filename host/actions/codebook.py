@@ -14,7 +14,7 @@ from accel.errors import InputError
 from accel.graph.graph import input
 from accel.graph.tensor import Tensor
 from accel.host.devices import Device
-from accel.host.devices.base import Closing
+from accel.host.devices.session import Closing
 from accel.host.workloads.isa.model import stored_fraction
 from accel.host.workloads.isa.pca import moments, whitening_rows
 from accel.host.workloads.isa.rows import RowMapper, map_rows

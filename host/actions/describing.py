@@ -11,7 +11,7 @@ from accel.algorithms.isa import network
 from accel.algorithms.isa.network import LEVELS
 from accel.graph.tensor import Tensor
 from accel.host.devices import Device
-from accel.host.devices.base import Closing
+from accel.host.devices.session import Closing
 from accel.host.workloads.isa.model import IsaModel
 from accel.host.workloads.isa.rows import RowMapper
 

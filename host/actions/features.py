@@ -27,8 +27,7 @@ from accel.host.actions.codebook import (
 )
 from accel.host.actions.describing import Describe, Describer, Thresholds
 from accel.host.devices import Device
-from accel.host.devices.base import Result
-from accel.host.devices.group.spreading import leave_if_abandoned
+from accel.host.devices.spreading import Result, leave_if_abandoned
 from accel.host.files.video import Clip
 from accel.host.files.video.screening import Progress, silent
 from accel.host.workloads.isa import driver

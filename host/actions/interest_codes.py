@@ -16,7 +16,7 @@ from accel.algorithms.cortex.network import FINEST, Layer, Network, input
 from accel.algorithms.sparse.predictor import Predictor
 from accel.errors import InputError
 from accel.host.devices import Device, open_device
-from accel.host.devices.base import Closing
+from accel.host.devices.session import Closing
 from accel.host.workloads.cortex.runner import Cortex
 from accel.host.workloads.sparse.training import learn_dictionary, learn_predictor
 from accel.store import Stored

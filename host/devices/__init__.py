@@ -8,7 +8,8 @@ from pathlib import Path
 
 from accel.engine.config import EngineConfig, load_engine
 from accel.errors import InputError, UnavailableError
-from accel.host.devices.base import Device, KernelProfile, Session
+from accel.host.devices.base import Device
+from accel.host.devices.session import KernelProfile, Session
 
 __all__ = ["Device", "KernelProfile", "Session", "open_device"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from accel.host.devices.base import Session
+from accel.host.devices.session import Session
 from accel.ir.format import Format
 
 

@@ -9,12 +9,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from accel.host.devices.base import Device, KernelProfile, Session
+from accel.host.devices.base import Device
+from accel.host.devices.session import KernelProfile, Session
 from accel.ir.contraction import contract
 from accel.ir.expr import Apply, Const, Expr, Load, Lookup, Reduce, walk
+from accel.ir.lifetimes import buffers_of, lifetimes
 from accel.ir.primitives import ADD, SATURATE, interpolate
 from accel.ir.program import Kernel, Loop, Program, Step, kernels
-from accel.ir.view import Buffer, Shape, View
+from accel.ir.view import Arrays, Buffer, Shape, View
 
 BLOCK = 1 << 20
 """Elements evaluated at once, which bounds the memory of int64 intermediates."""
@@ -23,33 +25,23 @@ BLOCK = 1 << 20
 class NumpyDevice(Device):
     name = "numpy"
     memory = 4 << 30
-    lanes = 2
+    concurrency = 2
+    prefers_batches = True
 
     def load_whole(self, program: Program) -> Session:
         return NumpySession(program)
 
 
-class Arrays(dict[Buffer, np.ndarray]):
-    """A buffer takes memory only from its first use."""
-
-    def __missing__(self, buffer: Buffer) -> np.ndarray:
-        return self.setdefault(buffer, buffer.initial())
-
-
 class NumpySession(Session):
+    _survives_fork = True
+
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.arrays = Arrays()
-        last_use = {
-            buffer: step
-            for step in program.steps
-            for kernel, _ in kernels([step])
-            for buffer in kernel.buffers
-            if buffer.role == "temporary"
-        }
         self._dead_after: dict[Step, list[Buffer]] = defaultdict(list)
-        for buffer, step in last_use.items():
-            self._dead_after[step].append(buffer)
+        for buffer, (_, last) in lifetimes(map(buffers_of, program.steps)).items():
+            if buffer.role == "temporary":
+                self._dead_after[program.steps[last]].append(buffer)
         self._saturated = 0
         self._seconds: dict[Kernel, float] = defaultdict(float)
         self._saturated_in: dict[Kernel, int] = defaultdict(int)
@@ -63,14 +55,14 @@ class NumpySession(Session):
     def _saturations(self) -> int:
         return self._saturated
 
-    def run(self, repeat: int = 1) -> None:
+    def _execute(self, repeat: int) -> None:
         for _ in range(repeat):
             for step in self.program.steps:
                 self._run([step])
                 for buffer in self._dead_after[step]:
                     self.arrays.pop(buffer, None)
 
-    def profile(self) -> list[KernelProfile]:
+    def _profile(self) -> list[KernelProfile]:
         self._seconds.clear()
         self._saturated_in.clear()
         self.run()

@@ -57,7 +57,7 @@ def _at_once(program: Program, device: Device, runs: int) -> int:
     """On a processor, a small network spends its time starting kernels unless samples share them."""
     views = [view for kernel, _ in kernels(program.steps) for view in kernel.reads + kernel.writes]
     sequential = program.named("state") or any(view.dynamic for view in views)
-    if sequential or not device.name.startswith(("numpy", "opencl")):
+    if sequential or not device.prefers_batches:
         return 1
     each = sum(buffer.nbytes for buffer in program.buffers if buffer.role != "constant")
     return 1 << int(math.log2(max(min(WORKING_SET // max(each, 1), MOST_AT_ONCE, runs // 8), 1)))

@@ -7,7 +7,7 @@ import accel
 from accel import Format
 from accel.errors import NoRoomError
 from accel.host.devices.base import Device
-from accel.host.devices.group.session import SplitSession
+from accel.host.devices.split import SplitSession
 from accel.ir.validate import validate
 from accel.partition.planning import Speed, for_speed
 from tests.support.checks import BoundsSession, assert_identical

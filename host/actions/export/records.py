@@ -17,7 +17,7 @@ from accel.errors import InputError
 from accel.files import replacing
 from accel.host.actions.describing import Describer
 from accel.host.devices import Device
-from accel.host.devices.group.spreading import leave_if_abandoned
+from accel.host.devices.spreading import leave_if_abandoned
 from accel.host.files.video import Clip
 from accel.host.workloads.isa.model import IsaModel
 from accel.host.workloads.isa.patches import volumes

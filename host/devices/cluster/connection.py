@@ -12,7 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from accel.errors import DeviceError, InputError, UnavailableError
-from accel.host.devices.group.spreading import leave_if_abandoned
+from accel.host.devices.spreading import leave_if_abandoned
 
 if TYPE_CHECKING:
     from distributed import Client, LocalCluster

@@ -13,10 +13,12 @@ import numpy as np
 
 from accel.engine.config import EngineConfig
 from accel.errors import InputError
-from accel.host.devices.base import Closing, Device, Item, Job, KernelProfile, Outcome, Result, Session
+from accel.host.devices.base import Device, Job
 from accel.host.devices.cluster import worker
 from accel.host.devices.cluster.connection import call, connected, workers_of
 from accel.host.devices.group.device import DeviceGroup
+from accel.host.devices.session import Closing, KernelProfile, Outcome, Session
+from accel.host.devices.spreading import Item, Result
 from accel.ir.program import Program
 from accel.ir.serialise import decode, encode
 from accel.ir.view import Buffer
@@ -44,7 +46,7 @@ class Cluster(DeviceGroup):
 class RemoteDevice(Device):
     def __init__(self, client: Client, address: str, backend: worker.Backend) -> None:
         self.client, self.address, self.backend = client, address, backend
-        name, self.memory = call(client, address, worker.describe, backend)
+        name, self.memory, self.prefers_batches = call(client, address, worker.describe, backend)
         self.name = f"{name} on a worker"
 
     def load_whole(self, program: Program) -> Session:
@@ -146,11 +148,11 @@ class RemoteSession(Session):
         self._saturated += saturated
         return profile
 
-    def run(self, repeat: int = 1) -> None:
+    def _execute(self, repeat: int) -> None:
         if repeat > 0:
             self._order(repeat, profiled=False)
 
-    def profile(self) -> list[KernelProfile]:
+    def _profile(self) -> list[KernelProfile]:
         return self._order(1, profiled=True)
 
     def close(self) -> None:

@@ -50,10 +50,10 @@ def _device(backend: Backend) -> Device:
     return _devices[backend]
 
 
-def describe(backend: Backend) -> tuple[str, int]:
+def describe(backend: Backend) -> tuple[str, int, bool]:
     with _lock:
         device = _device(backend)
-        return device.name, device.memory
+        return device.name, device.memory, device.prefers_batches
 
 
 def serve(

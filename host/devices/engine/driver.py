@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import threading
 import time
 from collections import Counter
 
@@ -14,8 +15,9 @@ from accel.engine.commands import PAYLOAD_BITS, fingerprint
 from accel.engine.config import EngineConfig
 from accel.engine.registers import IDENTITY, REGISTERS, Action, Activity, Fault, Status
 from accel.errors import DeviceError, InputError, NoRoomError
-from accel.host.devices.base import Device, KernelProfile, Session
+from accel.host.devices.base import Device
 from accel.host.devices.engine.link import Link
+from accel.host.devices.session import KernelProfile, Session
 from accel.ir.program import Program, kernels
 from accel.ir.view import Buffer
 
@@ -40,6 +42,8 @@ class EngineDevice(Device):
 
     def __init__(self, link: Link) -> None:
         self.link, self.name = link, link.name
+        # All sessions share the link and the engine's registers, so they take turns.
+        self.lock = threading.RLock()
         try:
             self.config = self._identify()
             # A board goes on after its host has gone, and would store into what the next one uploads.
@@ -72,7 +76,9 @@ class EngineDevice(Device):
         self.link.write_register(REGISTERS[register].offset, int(value))
 
     def load_whole(self, program: Program) -> EngineSession:
-        return EngineSession(self, program, compile_program(program, self.config))
+        image = compile_program(program, self.config)
+        with self.lock:
+            return EngineSession(self, program, image)
 
     def allocate(self, size: int) -> int:
         self._stop()
@@ -140,7 +146,7 @@ class EngineSession(Session):
     """`activity` has the cycles of all its runs by cause, and `cycles` their sum."""
 
     def __init__(self, device: EngineDevice, program: Program, image: Image) -> None:
-        super().__init__(program)
+        super().__init__(program, device.lock)
         self.device, self.image = device, image
         self.activity = dict.fromkeys((each.name.lower() for each in Activity), 0)
         self._saturated = 0
@@ -179,7 +185,7 @@ class EngineSession(Session):
     def _saturations(self) -> int:
         return self._saturated
 
-    def run(self, repeat: int = 1) -> None:
+    def _execute(self, repeat: int) -> None:
         most = max(1, min(int(LONGEST_RUN / self.image.cycles), (1 << PAYLOAD_BITS) - 1))
         for done in range(0, repeat, most):
             for buffer in [buffer for buffer in self._unset if buffer.role != "output"]:
@@ -190,7 +196,7 @@ class EngineSession(Session):
             self._saturated += counters["saturations"]
             self.activity = {name: cycles + counters[name] for name, cycles in self.activity.items()}
 
-    def profile(self) -> list[KernelProfile]:
+    def _profile(self) -> list[KernelProfile]:
         """A kernel's cycles run from the end of the one before to its own last store."""
         before = np.array(list(self.activity.values()))
         self.run()
@@ -208,6 +214,7 @@ class EngineSession(Session):
         return profiles
 
     def close(self) -> None:
-        if self.address is not None:
-            self.device.release(self.address)
-            self.address = None
+        with self.device.lock:
+            if self.address is not None:
+                self.device.release(self.address)
+                self.address = None

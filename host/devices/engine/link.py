@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from accel.host.devices.base import Closing
+from accel.host.devices.session import Closing
 
 
 class Link(Closing, ABC):

@@ -10,10 +10,11 @@ from contextlib import ExitStack
 from functools import cached_property
 
 from accel.errors import InputError
-from accel.host.devices.base import Device, Item, Job, Result, Session
-from accel.host.devices.group.session import SplitSession
+from accel.host.devices.base import Device, Job
 from accel.host.devices.group.speed import measure
-from accel.host.devices.group.spreading import spread
+from accel.host.devices.session import Session
+from accel.host.devices.split import SplitSession
+from accel.host.devices.spreading import Item, Result, spread
 from accel.ir.program import Program
 from accel.partition.planning import Speed, for_speed, is_whole
 
@@ -22,10 +23,23 @@ _LEAST_SHARE = 0.02
 
 
 class DeviceGroup(Device):
-    """Gives the same bits as any one of its members, and closes them when it is closed.
+    """Several open devices as one, which gives the same bits as any of them.
 
-    Speeds are measured, and a program is cut only where that is faster. Given `weights`, the members take
-    those proportions of everything that can be cut.
+    The members' speeds are measured, and a program is cut only where that is faster. Closing the group
+    closes its members.
+
+    Args:
+        members: The devices, each once.
+        weights: A positive number for each member. The members then take those proportions of everything
+            that can be cut, and nothing is measured.
+
+    Raises:
+        InputError: There is no member, one is given twice, or the weights do not match them.
+
+    Example:
+        >>> with accel.DeviceGroup([accel.open_device("numpy"), accel.open_device("numpy")], [3, 1]) as group:
+        ...     group.name
+        '2 x numpy'
     """
 
     def __init__(self, members: Sequence[Device], weights: Sequence[float] | None = None) -> None:
@@ -37,6 +51,7 @@ class DeviceGroup(Device):
             raise InputError(f"a group of {len(members)} needs as many positive weights, not {list(weights)}")
         self.members, self.weights = list(members), None if weights is None else list(weights)
         self.memory = min(member.memory for member in members)
+        self.prefers_batches = all(member.prefers_batches for member in members)
         self.used: set[Device] = set()
         self._note_used([])
 
@@ -53,10 +68,24 @@ class DeviceGroup(Device):
 
     def _note_used(self, members: Sequence[Device]) -> None:
         self.used.update(members)
-        names = Counter(x.name + " (idle)" * bool(self.used and x not in self.used) for x in self.members)
+        names = Counter(
+            f"{member.name} (idle)" if self.used and member not in self.used else member.name
+            for member in self.members
+        )
         self.name = " + ".join(f"{count} x {name}" if count > 1 else name for name, count in names.items())
 
     def load_whole(self, program: Program) -> Session:
+        """Load a program on the fastest member, or cut it among the members if that is faster.
+
+        Args:
+            program: What `Graph.compile` returns.
+
+        Returns:
+            A session, which the caller closes.
+
+        Raises:
+            NoRoomError: The program stays whole, and does not fit the fastest member.
+        """
         least = 0 if self.weights else _LEAST_SHARE * max(speed.rate for speed in self.speeds.values())
         members = [member for member, speed in self.speeds.items() if speed.rate >= least]
         speeds = [self.speeds[member] for member in members]
@@ -69,7 +98,15 @@ class DeviceGroup(Device):
         return session
 
     def each(self, job: Job[Item, Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
-        """A lone item has its programs cut instead."""
+        """Give each next item to whichever member is free. A lone item has its programs cut instead.
+
+        Args:
+            job: As for `Device.hosting`. It is set up on each member.
+            items: The arguments of the job's function.
+
+        Returns:
+            An iterator of each item's index and result, in the order in which they finish.
+        """
         if len(items) == 1:
             return spread([(self, 1)], job, items)
         if not self.weights and len({member.name for member in self.members}) == 1:
@@ -80,6 +117,7 @@ class DeviceGroup(Device):
         return spread(rates, job, items, self._note_used)
 
     def close(self) -> None:
+        """Close every member."""
         with ExitStack() as stack:
             for member in self.members:
                 stack.enter_context(member)

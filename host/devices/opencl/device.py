@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from accel.errors import DeviceError, InputError, UnavailableError
-from accel.host.devices.base import Device, Session
+from accel.host.devices.base import Device
 from accel.host.devices.opencl.cpu.calling.seals import sealed
 from accel.host.devices.opencl.gpu.streams.assembly import for_hopper
 from accel.host.devices.opencl.source import library
+from accel.host.devices.session import Session
 from accel.ir.program import Program
 
 if TYPE_CHECKING:
@@ -38,7 +39,8 @@ class OpenCLDevice(Device):
     `dialect`, or else the variable ACCEL_OPENCL_DIALECT, picks one of `dialects` in place of the fastest.
     """
 
-    lanes = 2
+    concurrency = 2
+    prefers_batches = True
 
     def __init__(self, index: int | None = None, *, dialect: str | None = None) -> None:
         self.context, self.dialects = _chosen(index)

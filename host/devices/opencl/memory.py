@@ -10,7 +10,8 @@ import pyopencl as cl
 
 from accel.errors import InputError, NoRoomError
 from accel.host.devices.opencl.source import Routine
-from accel.ir.placement import Span, first_fit, is_transient, lifetimes, round_up
+from accel.ir.lifetimes import Span, is_transient, lifetimes
+from accel.ir.placement import first_fit, round_up
 from accel.ir.view import Buffer
 
 if TYPE_CHECKING:

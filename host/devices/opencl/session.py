@@ -11,11 +11,11 @@ import numpy as np
 import pyopencl as cl
 
 from accel.errors import DeviceError
-from accel.host.devices.base import KernelProfile, Session
 from accel.host.devices.opencl.cpu.calling.lending import Lender
 from accel.host.devices.opencl.memory import Memory
 from accel.host.devices.opencl.runner import Runner
 from accel.host.devices.opencl.schedule import Repeat, Run, Schedule
+from accel.host.devices.session import KernelProfile, Session
 from accel.ir.program import Kernel, Loop, Program, Step, kernels
 from accel.ir.view import Buffer
 
@@ -75,7 +75,7 @@ class OpenCLSession(Session):
     def _saturations(self) -> int:
         return self._memory.saturations()
 
-    def run(self, repeat: int = 1) -> None:
+    def _execute(self, repeat: int) -> None:
         self._memory.check_open()
         self._prepare()
         if repeat == 1 and self._runner.borrows:
@@ -104,7 +104,7 @@ class OpenCLSession(Session):
                 else:
                     self._runner.enqueue(self._queue, part, 1)
 
-    def profile(self) -> list[KernelProfile]:
+    def _profile(self) -> list[KernelProfile]:
         self._memory.check_open()
         self._prepare()
         steps = list(kernels(self.program.steps))

@@ -13,7 +13,7 @@ from accel.graph import ops
 from accel.graph.lower import Ranges
 from accel.graph.tensor import Tensor
 from accel.host.devices import Device, open_device
-from accel.host.devices.base import Closing
+from accel.host.devices.session import Closing
 from accel.host.targets.target import Target
 from accel.ir.format import Format
 

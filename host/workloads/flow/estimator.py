@@ -15,8 +15,9 @@ from accel.algorithms.flow.temporal import TAP_FORMAT
 from accel.errors import InputError
 from accel.graph.graph import Graph, input
 from accel.graph.ring import history
-from accel.host.devices.base import Device, Session
+from accel.host.devices.base import Device
 from accel.host.devices.compact import read_compactly
+from accel.host.devices.session import Session
 from accel.ir.format import Format
 
 LARGEST_FRAME = 4096 * 2304

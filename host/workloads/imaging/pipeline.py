@@ -11,8 +11,9 @@ from accel.algorithms.imaging.pixels import UINT8, UINT16, pixel_format
 from accel.errors import InputError
 from accel.graph.graph import Graph
 from accel.graph.tensor import Tensor
-from accel.host.devices.base import Closing, Device, Session
+from accel.host.devices.base import Device
 from accel.host.devices.compact import compactly
+from accel.host.devices.session import Closing, Session
 from accel.host.workloads.imaging.interleaving import interleaved
 
 Chain = Callable[..., Tensor | Mapping[str, Tensor]]

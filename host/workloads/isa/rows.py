@@ -10,7 +10,7 @@ import accel
 from accel.graph.graph import Graph
 from accel.graph.tensor import Tensor
 from accel.host.devices import Device, Session
-from accel.host.devices.base import Closing
+from accel.host.devices.session import Closing
 from accel.ir.format import Format
 from accel.ir.program import Program
 

@@ -14,7 +14,7 @@ from accel.algorithms.sparse.predictor import Predictor
 from accel.errors import InputError
 from accel.graph.graph import Graph, input
 from accel.host.devices import Device, Session, open_device
-from accel.host.devices.base import Closing
+from accel.host.devices.session import Closing
 from accel.host.workloads.sparse.arrays import LARGEST_SIDE, columns, lengths, matrix, shrinking
 from accel.ir.program import Program
 

@@ -8,9 +8,9 @@ import accel
 from accel import DeviceGroup, Format, InputError
 from accel.host.actions.export import export_features
 from accel.host.crosscheck import first_difference, run_once
-from accel.host.devices.group.session import SplitSession
-from accel.host.devices.group.spreading import leave_if_abandoned, spread
 from accel.host.devices.reference import NumpyDevice
+from accel.host.devices.split import SplitSession
+from accel.host.devices.spreading import leave_if_abandoned, spread
 from accel.host.targets import Target
 
 

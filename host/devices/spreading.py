@@ -6,9 +6,21 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
 
-from accel.host.devices.base import Device, Item, Job, Result
+
+class Host(Protocol):
+    """What spreading needs of a `Device`."""
+
+    concurrency: int
+
+    def hosting(self, job: Any) -> AbstractContextManager[Callable[[Any], Any]]: ...
+
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+AnyHost = TypeVar("AnyHost", bound=Host)
 
 _thread = threading.local()
 
@@ -24,10 +36,10 @@ def leave_if_abandoned() -> None:
 
 
 def spread(
-    rates: Sequence[tuple[Device, float]],
-    job: Job[Item, Result],
+    rates: Sequence[tuple[AnyHost, float]],
+    job: Callable[[AnyHost], AbstractContextManager[Callable[[Item], Result]]],
     items: Sequence[Item],
-    announce: Callable[[list[Device]], None] = lambda devices: None,
+    announce: Callable[[list[AnyHost]], None] = lambda devices: None,
 ) -> Iterator[tuple[int, Result]]:
     """Each item's place and result, as they finish. After a failure, those under way still finish.
 
@@ -44,7 +56,7 @@ def spread(
             is_worthwhile = waiting and rate * (len(waiting) + 1) >= fastest
             return waiting.popleft() if is_worthwhile and not failures and not abandoned.is_set() else None
 
-    def work(device: Device, rate: float, turn: tuple[int, Item] | None) -> None:
+    def work(device: Host, rate: float, turn: tuple[int, Item] | None) -> None:
         _thread.abandoned, place = abandoned, -1
         try:
             with device.hosting(job) as function:
@@ -57,10 +69,16 @@ def spread(
         finally:
             finished.put(None)
 
-    lanes = [each for lane in range(max(x.lanes for x, _ in rates)) for each in rates if lane < each[0].lanes]
-    turns = [(device, rate, turn) for device, rate in lanes if (turn := taken(rate))]
+    # Every device gets its first thread before any gets a second.
+    slots = [
+        (device, rate)
+        for slot in range(max(device.concurrency for device, _ in rates))
+        for device, rate in rates
+        if slot < device.concurrency
+    ]
+    turns = [(device, rate, turn) for device, rate in slots if (turn := taken(rate))]
     announce([device for device, *_ in turns])
-    if len(turns) == 1 and (len(lanes) == 1 or not waiting):
+    if len(turns) == 1 and (len(slots) == 1 or not waiting):
         # In this thread, Ctrl-C also reaches a device that is running.
         with turns[0][0].hosting(job) as function:
             for place, item in [turns[0][2], *waiting]:

@@ -8,16 +8,25 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import Protocol
 
 import numpy as np
 
 from accel.errors import InputError
-from accel.host.devices.base import Device, KernelProfile, Outcome, Session
-from accel.host.devices.reference import Arrays
+from accel.host.devices.session import KernelProfile, Outcome, Session
 from accel.ir.program import Kernel, Program, kernels
-from accel.ir.view import Buffer
+from accel.ir.view import Arrays, Buffer
 from accel.partition.pieces import Piece, pieces
 from accel.partition.planning import Partition, Repeat, Stage, for_memory, stages
+
+
+class Loader(Protocol):
+    """What a split session needs of a `Device`."""
+
+    memory: int
+    concurrency: int
+
+    def load(self, program: Program) -> Session: ...
 
 
 class SplitSession(Session):
@@ -27,7 +36,7 @@ class SplitSession(Session):
     through it, and the next piece is sent while one runs.
     """
 
-    def __init__(self, program: Program, plan: Partition, devices: Sequence[Device]) -> None:
+    def __init__(self, program: Program, plan: Partition, devices: Sequence[Loader]) -> None:
         super().__init__(program)
         self.plan, self._devices = plan, devices
         self.pieces = _pieces(program, list(stages(plan)))
@@ -36,7 +45,7 @@ class SplitSession(Session):
         self._sent: dict[Piece, dict[str, int]] = defaultdict(dict)
         self._loaded: dict[Piece, Session] = {}
         self._profiles: dict[Kernel, KernelProfile] | None = None
-        self._pools = {device: ThreadPoolExecutor(device.lanes) for device in devices}
+        self._pools = {device: ThreadPoolExecutor(device.concurrency) for device in devices}
         try:
             for loading in [pool.submit(self._keep, device) for device, pool in self._pools.items()]:
                 loading.result()
@@ -44,10 +53,10 @@ class SplitSession(Session):
             self.close()
             raise
 
-    def _device(self, piece: Piece) -> Device:
+    def _device(self, piece: Piece) -> Loader:
         return self._devices[piece.share % len(self._devices)]
 
-    def _keep(self, device: Device) -> None:
+    def _keep(self, device: Loader) -> None:
         own = [piece for each in self.pieces.values() for piece in each if self._device(piece) is device]
         if len(self._devices) > 1 and (len(own) == 1 or sum(x.program.nbytes for x in own) <= device.memory):
             for piece in own:
@@ -70,12 +79,12 @@ class SplitSession(Session):
     def _saturations(self) -> int:
         return self._saturated
 
-    def run(self, repeat: int = 1) -> None:
+    def _execute(self, repeat: int) -> None:
         if not self._pools:
             raise InputError("the session is closed")
         self._run([Repeat(repeat, self.plan)])
 
-    def profile(self) -> list[KernelProfile]:
+    def _profile(self) -> list[KernelProfile]:
         """Times and cycles add up over the pieces."""
         listed = list(kernels(self.program.steps))
         self._profiles = {kernel: KernelProfile(kernel.name, kernel.macs * times) for kernel, times in listed}
@@ -149,7 +158,7 @@ class SplitSession(Session):
             }
 
 
-def streamed(device: Device, program: Program, room: int) -> SplitSession:
+def streamed(device: Loader, program: Program, room: int) -> SplitSession:
     """A program in pieces of `room` bytes. One that no cut makes small enough is refused before it runs."""
     session = SplitSession(program, for_memory(program, room), [device])
     for each in session.pieces.values():
