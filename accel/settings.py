@@ -43,9 +43,9 @@ def folded(table: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def base_named(name: object, presets: Mapping[str, _Settings]) -> _Settings:
+def base_named(name: object, presets: Mapping[str, _Settings], key: str = "base") -> _Settings:
     if str(name).strip().lower() not in presets:
-        raise InputError(f"base must be one of {', '.join(presets)}, not '{name}'")
+        raise InputError(f"{key} must be one of {', '.join(presets)}, not '{name}'")
     return presets[str(name).strip().lower()]
 
 

@@ -26,7 +26,8 @@ def _seconds(line: Sequence[object], environment: dict[str, str]) -> float:
     with tempfile.TemporaryDirectory() as folder:
         options = {"cwd": folder, "env": os.environ | environment | {"PYTHONPATH": root}}
         result, seconds = timed(partial(subprocess.run, words, capture_output=True, text=True, **options))
-    assert result.returncode == 0, result.stderr
+    if result.returncode:
+        raise RuntimeError(result.stderr)
     return seconds
 
 

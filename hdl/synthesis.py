@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import importlib.util
 import json
 import re
@@ -67,6 +68,11 @@ BLOCKS = ("registers", "port", "dispatch", "load", "matrix", "matrix.array", "la
 RESOURCES = ("luts", "ffs", "dsps", "block_rams", "memory_bits")
 
 
+def installed_versions(*packages: str) -> list[str]:
+    """For a cache's key. A package that is missing is reported when it is needed."""
+    return [importlib.metadata.version(name) for name in packages if importlib.util.find_spec(name)]
+
+
 def run_tool(package: str, function: str, arguments: list[str], folder: Path) -> str:
     """Run a YoWASP tool on files in `folder`, and return what it printed."""
     name = package.replace("_", "-")
@@ -84,7 +90,21 @@ def run_tool(package: str, function: str, arguments: list[str], folder: Path) ->
 
 
 def synthesise(config: EngineConfig, family: str = "ecp5") -> dict[str, dict[str, int]]:
-    """Each block's resources. `memory_bits` counts the bits declared, not those of the RAM blocks used."""
+    """Synthesise an engine with Yosys, which takes a minute or two, and count its cells.
+
+    Args:
+        config: The engine, as `load_engine` gives it.
+        family: The FPGA's cells: `ecp5`, `xc7` or `cyclonev`.
+
+    Returns:
+        For each block of the engine, its `luts`, `ffs`, `dsps`, `block_rams` and `memory_bits`. The last
+        counts the bits declared, not those of the RAM blocks used.
+
+    Raises:
+        InputError: If there is no such family.
+        UnavailableError: If Yosys is not installed.
+        DeviceError: If Yosys fails.
+    """
     if family not in FAMILIES:
         raise InputError(f"there is no family '{family}'; choose {', '.join(FAMILIES)}")
     script = [

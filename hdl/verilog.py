@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import functools
-import hashlib
-import importlib.metadata
-from pathlib import Path
+from typing import Any
 
-from accel.engine import commands, registers
 from accel.engine.config import EngineConfig
-from accel.ir import primitives
+from accel.hdl.digests import generated_digest
 
 TOP = "accel_engine"
 
 
-def convert(config: EngineConfig) -> str:
-    """One Verilog file with no paths in it. Ports have AXI's names, with `aclk` and `aresetn`."""
-    from amaranth.back import verilog
+def _wrapped(config: EngineConfig) -> tuple[Any, list[Any]]:
+    """The engine in a module with flat ports, and those ports."""
     from amaranth.hdl import ClockDomain, Module, Signal, Value
 
     from accel.hdl.engine import Engine
@@ -31,19 +26,39 @@ def convert(config: EngineConfig) -> str:
         outer = Signal(len(Value.cast(inner)), name="_".join(path))
         m.d.comb += outer.eq(inner) if member.flow.name == "Out" else inner.eq(outer)
         ports.append(outer)
-    return verilog.convert(m, name=TOP, ports=ports, emit_src=False)
+    return m, ports
 
 
-@functools.cache
+def convert(config: EngineConfig) -> str:
+    """One Verilog file with no paths in it. Ports have AXI's names, with `aclk` and `aresetn`."""
+    from amaranth.back import verilog
+
+    module, ports = _wrapped(config)
+    return verilog.convert(module, name=TOP, ports=ports, emit_src=False)
+
+
+def netlist(config: EngineConfig) -> str:
+    """The RTLIL from which Yosys writes that Verilog. It names no file or line of the source either."""
+    from amaranth.back import rtlil
+
+    module, ports = _wrapped(config)
+    return rtlil.convert(module, name=TOP, ports=ports, emit_src=False)
+
+
 def design_hash(config: EngineConfig) -> str:
-    """Identifies the hardware: its sources, its configuration and Amaranth's version."""
-    folder = Path(__file__).parent
-    sources = sorted(
-        path for part in ("compute", "control", "transfer") for path in (folder / part).glob("*.py")
-    )
-    sources += [folder / f"{name}.py" for name in ("buffer", "engine", "parts", "verilog")]
-    sources += [Path(str(module.__file__)) for module in (commands, registers, primitives)]
-    digest = hashlib.sha256(f"{config}{importlib.metadata.version('amaranth')}".encode())
-    for path in sources:
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+    """Identify an engine's hardware by the netlist that is generated for it.
+
+    Any change to the logic changes the hash, be it made in a setting, in the source or at run time. Comments,
+    line numbers and the place of the source do not. The first call for an engine takes a few seconds.
+
+    Args:
+        config: The engine, as `load_engine` gives it.
+
+    Returns:
+        16 hexadecimal digits.
+
+    Example:
+        >>> len(accel.design_hash(accel.load_engine("tiny")))
+        16
+    """
+    return generated_digest(netlist, config)[:16]

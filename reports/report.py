@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from accel.compiler.image import compile_program
 from accel.engine.commands import Unit
-from accel.engine.config import PRESETS, EngineConfig, load_engine
+from accel.engine.config import EngineConfig
 from accel.engine.registers import Activity
-from accel.errors import InputError
+from accel.hdl.boards.board import Board
 from accel.ir.program import Program, kernels
-from accel.reports.boards import BOARDS, Board, load_board
+from accel.reports.arguments import paired, require_work
 from accel.reports.resources import predict_blocks, predict_resources
 from accel.reports.search import advice
 from accel.reports.search.space import doublings
 from accel.reports.search.trials import Trials, cropped
-from accel.reports.system import system_times
+from accel.reports.system import memory_model, system_times
 from accel.timing import MemoryModel, Prediction, predict
 from accel.timing.usage import TRAFFIC, buffer_words
 
@@ -38,17 +39,10 @@ PREDICTED = (
 )
 
 
-def require_work(program: Program, name: str = "the target") -> None:
-    if not isinstance(program, Program):
-        raise InputError(f"{name} must be a program, not a {type(program).__name__}; compile a graph first")
-    if not program.steps:
-        raise InputError(f"{name} computes nothing, so there are no cycles to predict")
-
-
 def performance_report(
     program: Program,
-    engine: str | EngineConfig | None = None,
-    board: str | Board | None = None,
+    engine: str | Path | EngineConfig | None = None,
+    board: str | Path | Board | None = None,
     *,
     useful: Mapping[str, float] | None = None,
     advise: bool = True,
@@ -67,13 +61,13 @@ def performance_report(
     part, shares = cropped(program)
     # A cropped program is tried on this engine too, and only the ratios are used.
     tried = [*([config] if options and part is not program else []), *options.values()]
-    memory = board.memory(config)
+    memory = memory_model(board, config)
     # A small program compiles so quickly that a worker can predict it on the board's memory meanwhile.
     aside = [(config, memory)] if workers and part is program and memory != MemoryModel() else []
     if workers > 1 and part is not program:
         # The whole program takes longer than all the trials, so it keeps a core.
         workers -= 1
-    with Trials([part], min(workers, len(aside) + len(tried))) as trials:
+    with Trials([part], config.own_primitives, min(workers, len(aside) + len(tried))) as trials:
         results = trials.run([*aside, *((each, None) for each in tried)])
         image = compile_program(program, config)
         prediction = predict(image)
@@ -116,18 +110,9 @@ def performance_report(
         "played": prediction.played,
         "memory_used": image.size,
         "engine": dataclasses.asdict(config),
-        "board": dataclasses.asdict(board) | {"limits": board.limits},
+        "board": board.figures,
         "basis": dict.fromkeys(PREDICTED, "predicted"),
     }
-
-
-def paired(engine: str | EngineConfig | None, board: str | Board | None) -> tuple[EngineConfig, Board]:
-    """Either one defaults to the other's namesake, if it has one."""
-    if board is None:
-        config = load_engine(engine)
-        return config, load_board(next((name for name in BOARDS if PRESETS.get(name) == config), None))
-    board = load_board(board)
-    return load_engine(engine or (PRESETS.get(board.name) if board.name in BOARDS else None)), board
 
 
 def _figures(config: EngineConfig, macs: int, prediction: Prediction, rows: slice) -> dict[str, Any]:

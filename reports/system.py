@@ -6,9 +6,18 @@ import math
 from typing import Any
 
 from accel.compiler.memory import stored_bytes
+from accel.engine.config import EngineConfig
 from accel.errors import InputError
+from accel.hdl.boards.board import Board
 from accel.ir.program import Program, kernels
-from accel.reports.boards import Board
+from accel.timing import MemoryModel
+
+
+def memory_model(board: Board, config: EngineConfig) -> MemoryModel:
+    """The board's memory in the engine's cycles and port words."""
+    words = board.memory_mhz * board.memory_width / (board.clock_mhz * config.port_bits)
+    latency = math.ceil(board.memory_latency_ns * board.clock_mhz / 1000)
+    return MemoryModel(latency=max(latency, 2), words_per_cycle=min(words, 1.0))
 
 
 def total_operations(program: Program) -> int:

@@ -29,7 +29,8 @@ async def _access(bench: Any, register: int, value: int | None = None) -> int:
     bench.request.value = request = int(not bench.request.value)
     await First(bench.answer.value_change, Timer(REGISTER_TIMEOUT_CYCLES * PERIOD_NS, "ns"))
     await ReadOnly()
-    assert bench.answer.value == request, "the engine's registers do not answer"
+    if bench.answer.value != request:
+        raise TimeoutError("the engine's registers do not answer")
     result = int(bench.read.value)
     await _cycles(2)
     return result

@@ -25,6 +25,11 @@ SLICE_CYCLES = 100_000
 """A wait goes in slices, so that a simulator whose host has gone stops soon."""
 
 
+def sources(config: EngineConfig, bench: dict[str, str]) -> dict[str, str]:
+    """The engine's Verilog, and the files of the `bench` around it."""
+    return {"engine.v": verilog.convert(config), **bench}
+
+
 def _build(config: EngineConfig, waves: bool) -> Path:
     settings = {
         "PORT_BITS": config.port_bits,
@@ -35,13 +40,9 @@ def _build(config: EngineConfig, waves: bool) -> Path:
         "LOG_ENTRIES": LOG_ENTRIES,
     }
     files = {name: Path(__file__).with_name(name).read_text() for name in ("bench.sv", "memory.cpp")}
-    files["bench.sv"] = (
-        "".join(f"`define {name} {value}\n" for name, value in settings.items()) + files["bench.sv"]
-    )
-    key = f"{verilog.design_hash(config)}{files}"
-    return verilator.build(
-        "bench", key, lambda: {"engine.v": verilog.convert(config), **files}, PUBLIC, waves=waves
-    )
+    defines = "".join(f"`define {name} {value}\n" for name, value in settings.items())
+    files["bench.sv"] = defines + files["bench.sv"]
+    return verilator.build("bench", sources, (config, files), PUBLIC, waves=waves)
 
 
 class Simulator:

@@ -8,6 +8,7 @@ import importlib.metadata
 import importlib.util
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from pathlib import Path
 
 from accel.errors import DeviceError, UnavailableError
 from accel.files import cache_folder, replacing
+from accel.hdl.digests import digest, generated_digest
 
 OLDEST_VERILATOR = (5, 36)
 INSTALL_VERILATOR = "conda install -c conda-forge verilator make zlib lz4-c"
@@ -61,49 +63,61 @@ def verilator() -> tuple[str, str]:
 
 
 def _processor() -> str:
-    """What `-march=native` depends on."""
-    from numpy._core._multiarray_umath import __cpu_features__
-
-    return f"{platform.machine()} {sorted(name for name, present in __cpu_features__.items() if present)}"
+    """What `-march=native` depends on: the processor's features or, failing a list of those, the machine."""
+    cpuinfo = Path("/proc/cpuinfo")
+    listing = cpuinfo.read_text() if cpuinfo.exists() else ""
+    features = re.search(r"^(flags|Features)\s*:.*", listing, re.MULTILINE)
+    return f"{platform.machine()} {features[0] if features else platform.node()}"
 
 
 def build(
     top: str,
-    key: str,
-    sources: Callable[[], Mapping[str, str]],
+    generate: Callable[..., Mapping[str, str]],
+    arguments: Sequence[object],
     public: Sequence[str],
     *,
     waves: bool = False,
 ) -> Path:
-    """The simulator of a design. `key` identifies `sources`, file names with their text, asked for on a miss.
+    """The simulator of `generate(*arguments)`, which gives file names with their text.
 
-    cocotb sees only the `public` signals of `top`, which lets Verilator optimise the rest.
+    It is cached under a digest of that text and of the tools. cocotb sees only the `public` signals of `top`,
+    which lets Verilator optimise the rest.
     """
     from filelock import FileLock
 
     path, version = verilator()
     flags = [*FLAGS, "--top-module", top, *(["--trace-fst", "--no-trace-params"] if waves else [])]
-    identity = (key, public, flags, version, importlib.metadata.version("cocotb"), sys.prefix, _processor())
-    name = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
-    executable = cache_folder("verilator") / f"{top}-{name}"
-    checksum = executable.with_suffix(".sha256")
+    tools = (public, flags, version, importlib.metadata.version("cocotb"), sys.prefix, _processor())
+
+    def cached(sources_digest: str) -> Path:
+        return cache_folder("verilator") / f"{top}-{digest((sources_digest, tools))[:24]}"
+
+    if _is_whole(executable := cached(generated_digest(generate, *arguments))):
+        return executable
+    sources = generate(*arguments)
+    executable = cached(digest(sources))
     with FileLock(executable.with_suffix(".lock")):
-        runnable = os.access(executable, os.X_OK)
-        if runnable and checksum.exists() and checksum.read_bytes() == _digest(executable):
+        if _is_whole(executable):
             return executable
         print("Building the simulator with Verilator, once for this engine ...", file=sys.stderr, flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             control = "".join(f'public_flat_rw -module "{top}" -var "{signal}"\n' for signal in public)
             _compile(
-                [path, *flags], {"public.vlt": f"`verilator_config\n{control}", **sources()}, Path(scratch)
+                [path, *flags], {"public.vlt": f"`verilator_config\n{control}", **sources}, Path(scratch)
             )
             with replacing(executable) as partial:
                 shutil.copy(Path(scratch, "obj_dir", "Vtop"), partial)
-        checksum.write_bytes(_digest(executable))
+        executable.with_suffix(".sha256").write_bytes(_checksum(executable))
     return executable
 
 
-def _digest(path: Path) -> bytes:
+def _is_whole(executable: Path) -> bool:
+    checksum = executable.with_suffix(".sha256")
+    runnable = os.access(executable, os.X_OK)
+    return runnable and checksum.exists() and checksum.read_bytes() == _checksum(executable)
+
+
+def _checksum(path: Path) -> bytes:
     return hashlib.sha256(path.read_bytes()).hexdigest().encode()
 
 

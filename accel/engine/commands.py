@@ -16,7 +16,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from accel.engine.config import FETCH_BURST, EngineConfig
-from accel.engine.extensions import arithmetic
 from accel.ir.format import VALUE_BITS
 from accel.ir.primitives import TABLE_SEGMENTS
 
@@ -291,7 +290,7 @@ def _lanes(config: EngineConfig) -> Descriptor:
             _flag("arithmetic", "Apply `primitive` to the shifted value and d."),
             _choice(
                 "primitive",
-                (primitive.name for primitive in arithmetic(config.extension)),
+                (primitive.name for primitive in config.alu),
                 "The arithmetic unit's function.",
             ),
             _flag("reduce", "d is the previous result, and only a group's last result is written."),

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from pathlib import Path
+from typing import Any
 
-from accel.engine.extensions import extension_of
+from accel.engine.extensions import ALU, extension_of
 from accel.errors import InputError
 from accel.ir.primitives import Primitive
 from accel.settings import load_settings
@@ -47,19 +48,27 @@ class EngineConfig:
     memory_bytes: int
     """The size of the memory behind the port, which simulation enforces."""
     extension: int = 0
-    """Names the primitives that `with_primitives` has added to the lanes."""
+    """The digest of the primitives that `with_primitives` has added to the lanes, or 0."""
+    primitives: InitVar[tuple[Primitive, ...]] = ()
+    """Their code, which is kept if it has that digest. It is no field, so the fields are plain numbers."""
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, primitives: tuple[Primitive, ...]) -> None:
+        if primitives and extension_of(primitives) == self.extension:
+            object.__setattr__(self, "primitives", primitives)
         for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            if type(value) is not int or value < (field.name != "extension"):
+            value, least = getattr(self, field.name), 0 if field.name == "extension" else 1
+            if type(value) is not int or value < least:
                 raise InputError(f"{field.name} must be a positive whole number, not {value!r}")
+        self._check_powers_of_two()
+        self._check_sizes()
+
+    def _check_powers_of_two(self) -> None:
         ranges = {
             "rows": (2, 64),
             "columns": (2, 64),
             "lanes": (2, self.columns),
             "port_bits": (32, 16 * min(self.lanes, self.rows, 16)),
-            "max_burst": (FETCH_BURST, min(256, 4096 * 8 // self.port_bits)),
+            "max_burst": (FETCH_BURST, min(AXI_LONGEST_BURST, AXI_PAGE_BYTES * 8 // self.port_bits)),
             "read_ahead": (8, 2048),
             "queue_words": (4, 256),
             "memory_bytes": (1 << 16, 1 << 30),
@@ -68,6 +77,9 @@ class EngineConfig:
             value = getattr(self, name)
             if value & (value - 1) or not low <= value <= high:
                 raise InputError(f"{name} must be a power of two from {low} to {high} here, not {value}")
+
+    def _check_sizes(self) -> None:
+        """Each is a multiple of its memory's banks, and holds at least what the smallest tiling needs."""
         tile = self.rows * self.columns
         sizes = {
             "a_words": (self.rows, 8 * self.rows, 1 << 18),
@@ -109,16 +121,61 @@ class EngineConfig:
     def address_bits(self) -> int:
         return (self.memory_bytes - 1).bit_length()
 
-    def replace(self, **changes: int) -> EngineConfig:
+    @property
+    def own_primitives(self) -> tuple[Primitive, ...]:
+        """Those that `with_primitives` has added."""
+        return vars(self).get("primitives", ())
+
+    @property
+    def alu(self) -> tuple[Primitive, ...]:
+        """The primitives of the lanes' arithmetic unit, in the order in which commands select them."""
+        if self.extension and not self.own_primitives:
+            raise InputError(
+                f"the engine has primitives of its own (extension {self.extension}); "
+                "pass the same ones to `with_primitives`, and give the result as `engine`"
+            )
+        return ALU + self.own_primitives
+
+    def replace(self, **changes: Any) -> EngineConfig:
+        """A copy of this engine with other settings.
+
+        Args:
+            **changes: New values by the settings' names, such as `rows=16`.
+
+        Returns:
+            The changed engine.
+
+        Raises:
+            InputError: If a value is out of range, or does not suit the others.
+        """
         return dataclasses.replace(self, **changes)
 
     def with_primitives(self, *primitives: Primitive) -> EngineConfig:
-        """This engine with a user's primitives in its lanes, in place of any that were added before."""
-        return self.replace(extension=extension_of(primitives))
+        """This engine with your own primitives in its lanes, in place of any that were added before.
+
+        Args:
+            *primitives: Primitives that have an `amaranth` form. They belong to the result alone.
+
+        Returns:
+            The extended engine, whose fingerprint and design hash cover the primitives' logic.
+
+        Raises:
+            InputError: If a primitive has no `amaranth` form, or its name is taken.
+        """
+        return self.replace(extension=extension_of(primitives), primitives=primitives)
 
     def to_toml(self) -> str:
+        """Every setting as TOML.
+
+        Returns:
+            The text of an engine file, which `load_engine` and `--engine` read.
+        """
         return "".join(f"{name} = {value}\n" for name, value in dataclasses.asdict(self).items())
 
+
+AXI_PAGE_BYTES = 4096
+AXI_LONGEST_BURST = 256
+"""AXI4 allows no burst to cross a page, or to have more beats."""
 
 FETCH_BURST = 8
 """Port words in one fetch of commands. Jumps land on multiples of it."""
@@ -215,7 +272,23 @@ DEFAULT_PRESET = "de2i150"
 
 
 def load_engine(engine: str | Path | EngineConfig | None = None) -> EngineConfig:
-    """A preset by name, or a TOML file whose keys change the preset that its `base` names."""
+    """An engine's configuration, from a preset or a file.
+
+    Args:
+        engine: A preset's name (`tiny`, `de2i150`, `ulx3s`, `icepi_zero` or `large`), or a TOML file whose
+            keys change the preset that its `base` names. A configuration is returned as it is. The default is
+            `de2i150`.
+
+    Returns:
+        The configuration. It is immutable: `replace` and `with_primitives` make others from it.
+
+    Raises:
+        InputError: If there is no such preset or file, or a setting is unknown or out of range.
+
+    Example:
+        >>> accel.load_engine("tiny").replace(rows=8).multipliers
+        32
+    """
     if isinstance(engine, EngineConfig):
         return engine
     return load_settings(engine or DEFAULT_PRESET, PRESETS, PRESETS[DEFAULT_PRESET].replace, "an engine")

@@ -146,7 +146,8 @@ def _play_windows(
         stored = marks + 1 - player.parts[Unit.STORE].start
         if wanted[-1] < len(player.ends[Unit.LANES]) and (stored < len(player.ends[Unit.STORE])).all():
             break
-        assert margin < stretch.length, "the commands wait for each other"
+        if margin >= stretch.length:
+            raise RuntimeError("the commands wait for each other")
         margin *= 2
 
     bounds = np.array([player.ends[Unit.LANES][index] for index in wanted.tolist()])

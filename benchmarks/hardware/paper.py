@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import accel
-from accel.reports.boards import BOARDS
+from accel.hdl.boards.catalogue import load_board
 from accel.reports.output.text import duration, number
 from benchmarks.timing import print_table
 
@@ -18,7 +18,7 @@ def rows() -> Iterator[list[str]]:
     program = accel.load_target(STEP).program
     for clock in (25, 50):
         report = accel.performance_report(
-            program, board=replace(BOARDS["de2i150"], clock_mhz=clock), advise=False
+            program, board=replace(load_board("de2i150"), clock_mhz=clock), advise=False
         )
         system = report["system"]
         yield [

@@ -116,7 +116,8 @@ def rows(bench: Bench) -> Iterator[Row]:
     ours, theirs = (objective(each, unseen, LAYER.subspace) for each in (weights, published))
     note = f"{steps:,} steps: objective {reached:.5f} against {target:.5f}"
     note += f"; unseen {ours:.5f} against {theirs:.5f}"
-    assert reached <= target, note
+    if not reached <= target:
+        raise RuntimeError(note)
     cold, warm = in_fresh_processes(bench, integers[0], steps)
     for peer, seconds in peers(bench, start, x):
         row = Row("ISA layer", "16 bits", warm[0], peer, seconds, cold[0], goal=GOAL, least=30, note=note)

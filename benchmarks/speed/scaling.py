@@ -44,7 +44,8 @@ def _features(bench: Bench, model: accel.IsaModel, members: list[accel.Device]) 
         digests.add(export.digest)
         seconds[count] = min(taken, seconds.get(count, taken))
         shutil.rmtree(folder)
-    assert len(digests) == 1
+    if len(digests) != 1:
+        raise RuntimeError("the result depends on the number of workers")
     work = f"features of {len(clips)} clips, two workers"
     return Row(work, PRECISION, seconds[2], "one worker", seconds[1], goal="two workers", least=1.7)
 
@@ -94,7 +95,8 @@ def _command(*arguments: object) -> tuple[float, int]:
         while process.poll() is None:
             largest = max(largest, process.memory_info().rss)
             time.sleep(0.01)
-        assert process.returncode == 0, process.stderr.read()
+        if process.returncode:
+            raise RuntimeError(process.stderr.read())
     return time.perf_counter() - started, largest >> 20
 
 

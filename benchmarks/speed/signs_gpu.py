@@ -54,7 +54,8 @@ def ours(bench: Bench) -> Call:
     program, image = signs.network(layers, HEIGHT, WIDTH).compile(), random.integers(0, 256, (HEIGHT, WIDTH))
     session = bench.keep(bench.device.load(program))
     with accel.open_device("numpy").load(program) as reference:
-        assert np.array_equal(session(image=image)["potentials"], reference(image=image)["potentials"])
+        if not np.array_equal(session(image=image)["potentials"], reference(image=image)["potentials"]):
+            raise RuntimeError("the device and NumPy give different potentials")
     return partial(session.run, FRAMES)
 
 

@@ -51,7 +51,7 @@ class Top(Elaboratable):
     def elaborate(self, platform: Any) -> Module:
         m, board = Module(), self.board
         self._clocks(m, platform)
-        m.submodules.engine = engine = Engine(board.engine)
+        m.submodules.engine = engine = Engine(board.engine_to_build())
         m.submodules.bridge = bridge = Bridge(divisor=board.divisor, word_bits=board.sdram.word_bits)
         m.submodules.arbiter = arbiter = Arbiter(word_bits=board.sdram.word_bits)
         m.submodules.controller = controller = Controller(board.sdram, clock_mhz=board.clock_mhz)

@@ -8,7 +8,6 @@ from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from accel.engine import extensions
 from accel.engine.commands import (
     COUNTER_BITS,
     LANE_DELAY,
@@ -36,7 +35,8 @@ from accel.hdl.transfer.load import fill
 SOURCE_STAGE = CELL_DELAY + 1
 """Stages count from the cycle that issues an element. Its operands reach the lanes at this one."""
 
-assert (SOURCE_STAGE - 2, SOURCE_STAGE + Lane.delay) == (SUM_READ_DELAY, LANE_DELAY)
+if (SOURCE_STAGE - 2, SOURCE_STAGE + Lane.delay) != (SUM_READ_DELAY, LANE_DELAY):
+    raise RuntimeError("the lanes' pipeline no longer has the delays that accel.engine.commands declares")
 
 
 class Lanes(wiring.Component):
@@ -75,10 +75,7 @@ class Lanes(wiring.Component):
         m.submodules.sequencer = self.sequencer
         wiring.connect(m, wiring.flipped(self.words), self.sequencer.words)
         self._issue(m)
-        lanes = [
-            Lane(self.descriptor, extensions.arithmetic(self.config.extension))
-            for _ in range(self.config.lanes)
-        ]
+        lanes = [Lane(self.descriptor, self.config.alu) for _ in range(self.config.lanes)]
         stage = SOURCE_STAGE + datapath.FEEDBACK_STAGE
         reduces = self._setting(m, "reduce", stage - 1)
         feedback = registered(m, reduces & ~self._opening[stage - 1], "feedback")

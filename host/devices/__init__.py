@@ -77,9 +77,9 @@ def _open_one(backend: str | None, engine: str | Path | EngineConfig | None) -> 
     if kind == "serial":
         from accel.host.devices.engine.serial import serial_engine
 
-        return serial_engine(argument)
+        return serial_engine(argument, engine)
     if kind == "mmap":
         from accel.host.devices.engine.mapped import mapped_engine
 
-        return mapped_engine(argument)
+        return mapped_engine(argument, engine)
     raise InputError(f"there is no backend '{backend}'; choose {BACKENDS}")

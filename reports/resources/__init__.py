@@ -1,5 +1,5 @@
 """The engine's area without synthesis: multipliers and memories by count, logic by a fit to Yosys."""
 
-from accel.reports.resources.logic import FAMILIES, RESOURCES, predict_blocks, predict_resources
+from accel.reports.resources.logic import predict_blocks, predict_resources
 
-__all__ = ["FAMILIES", "RESOURCES", "predict_blocks", "predict_resources"]
+__all__ = ["predict_blocks", "predict_resources"]

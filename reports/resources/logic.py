@@ -13,10 +13,9 @@ from pathlib import Path
 
 from accel.engine.commands import Unit, descriptors
 from accel.engine.config import EngineConfig
+from accel.hdl.synthesis import RESOURCES
 from accel.reports.resources.memories import mapped, rams
 
-FAMILIES = ("ecp5", "xc7", "cyclonev")
-RESOURCES = ("luts", "ffs", "dsps", "block_rams", "memory_bits")
 FITTED = ("luts", "ffs")
 FIT_FILE = Path(__file__).with_name("fit.json")
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from accel.engine.config import EngineConfig
-from accel.reports.boards import Board
+from accel.hdl.boards.board import Board
 from accel.reports.resources import predict_resources
 from accel.reports.search.trials import Trial
 

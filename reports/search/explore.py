@@ -10,19 +10,22 @@ import dataclasses
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from accel.engine.config import PRESETS, EngineConfig
 from accel.errors import InputError
+from accel.hdl.boards.board import Board
+from accel.hdl.boards.catalogue import load_board
 from accel.ir.program import Program
-from accel.reports.boards import Board, load_board
-from accel.reports.report import paired, require_work
+from accel.reports.arguments import paired, require_work
 from accel.reports.resources import predict_resources
 from accel.reports.search import space
 from accel.reports.search.advice import NAMES
 from accel.reports.search.trials import Each, Trials, cropped
+from accel.reports.system import memory_model
 
 ROUND = 16
 """Designs tried before the front is found again. Being fixed, it gives any count of workers one result."""
@@ -109,7 +112,9 @@ class _Search:
     ) -> list[Design]:
         self.seen.update(configs)
         designs, whole = [], all((each == 1).all() for each in shares)
-        for config, trial in zip(configs, trials.run((each, self.board.memory(each)) for each in configs)):
+        for config, trial in zip(
+            configs, trials.run((each, memory_model(self.board, each)) for each in configs)
+        ):
             if isinstance(trial, str):
                 self.refusal = trial
                 continue
@@ -123,10 +128,10 @@ class _Search:
 
 def explore(
     programs: Mapping[str, Program],
-    board: str | Board | None = None,
+    board: str | Path | Board | None = None,
     *,
     designs: int = 200,
-    engine: str | EngineConfig | None = None,
+    engine: str | Path | EngineConfig | None = None,
     seed: int = 0,
     workers: int | Each = 0,
     progress: Progress = lambda *_: None,
@@ -149,7 +154,7 @@ def explore(
     def searched(done: int) -> None:
         progress("designs", len(search.designs) + done, designs, "")
 
-    with Trials(parts, workers) as trials:
+    with Trials(parts, start.own_primitives, workers) as trials:
         while configs and len(search.seen) < 2 * designs:
             search.designs += search.evaluate(trials, configs, shares, searched)
             if not search.designs:
@@ -159,7 +164,7 @@ def explore(
     front = pareto_front(search.designs)
     if not front[0].whole:
         configs = [design.config for design in front]
-        with Trials(list(programs.values()), workers) as trials:
+        with Trials(list(programs.values()), start.own_primitives, workers) as trials:
             ones = [np.ones(len(each)) for each in shares]
             whole = search.evaluate(
                 trials, configs, ones, lambda done: progress("the front at full size", done, len(configs), "")
@@ -185,6 +190,6 @@ def explore(
     return {
         "choice": row(choice),
         "designs": [row(design) for design in sorted(search.designs, key=lambda design: design.cycles)],
-        "board": dataclasses.asdict(board) | {"limits": board.limits},
+        "board": board.figures,
         "basis": {"choice": "predicted", "designs": "predicted"},
     }

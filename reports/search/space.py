@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from accel.engine.config import EngineConfig
+from accel.engine.config import AXI_PAGE_BYTES, EngineConfig
 from accel.errors import InputError
 
 SHAPES = {
@@ -40,9 +40,9 @@ def changed(config: EngineConfig, **changes: float) -> EngineConfig | None:
     for name, (unit, least) in sizes.items():
         values[name] = max(values[name] // unit * unit, least)
     values["wide_sum_words"] = min(values["wide_sum_words"], values["sum_words"])
-    values["max_burst"] = min(values["max_burst"], 4096 * 8 // values["port_bits"])
+    values["max_burst"] = min(values["max_burst"], AXI_PAGE_BYTES * 8 // values["port_bits"])
     try:
-        return EngineConfig(**values)
+        return config.replace(**values)
     except InputError:
         return None
 

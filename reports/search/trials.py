@@ -18,6 +18,7 @@ import numpy as np
 from accel.compiler.image import compile_program
 from accel.engine.config import EngineConfig
 from accel.errors import InputError
+from accel.ir.primitives import Primitive
 from accel.ir.program import Kernel, Loop, Program, Step, kernels
 from accel.ir.serialise import decode, encode
 from accel.timing import MemoryModel, predict
@@ -69,18 +70,18 @@ def _try(programs: Sequence[Program], config: EngineConfig, memory: MemoryModel 
         return str(error)
 
 
-_held: list[Program] = []
-"""A worker's copies of the programs."""
+_inherited: dict[str, Any] = {}
+"""In a worker, what may hold a user's functions and so cannot be sent: it comes with the fork."""
 
 
-def _hold(programs: Sequence[Program]) -> None:
+def _start_worker(programs: Sequence[Program], primitives: tuple[Primitive, ...]) -> None:
     # Ctrl-C is the parent's to answer.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _held[:] = programs
+    _inherited.update(programs=programs, primitives=primitives)
 
 
-def _try_held(config: EngineConfig, memory: MemoryModel | None) -> Trial:
-    return _try(_held, config, memory)
+def _try_in_worker(config: EngineConfig, memory: MemoryModel | None) -> Trial:
+    return _try(_inherited["programs"], config.replace(primitives=_inherited["primitives"]), memory)
 
 
 def _trying(encoded: Sequence[Any], device: object) -> AbstractContextManager[Callable[[Engine], Trial]]:
@@ -89,15 +90,22 @@ def _trying(encoded: Sequence[Any], device: object) -> AbstractContextManager[Ca
 
 
 class Trials:
-    """Predicts the same programs on many engines: on a cluster, in `workers` processes or in this one."""
+    """Predicts the same programs on many engines: on a cluster, in `workers` processes or in this one.
 
-    def __init__(self, programs: Sequence[Program], workers: int | Each = 0) -> None:
+    `primitives` are the user's own, which those of the engines that are extended share.
+    """
+
+    def __init__(
+        self, programs: Sequence[Program], primitives: tuple[Primitive, ...], workers: int | Each = 0
+    ) -> None:
         self.programs, self._pool, self._spread = programs, None, None
         if callable(workers):
             self._spread = partial(workers, partial(_trying, [encode(program) for program in programs]))
         # A program can hold a user's functions, so only a forked process can have it. That is safe on Linux.
         elif workers and sys.platform == "linux":
-            self._pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _hold, (programs,))
+            self._pool = ProcessPoolExecutor(
+                workers, multiprocessing.get_context("fork"), _start_worker, (programs, primitives)
+            )
 
     def run(self, engines: Iterable[Engine]) -> Iterator[Trial]:
         """Processes start at once, so the caller can do other things before it reads the results."""
@@ -105,7 +113,10 @@ class Trials:
             return (trial for _, trial in sorted(self._spread(list(engines)), key=lambda each: each[0]))
         if self._pool is None:
             return (_try(self.programs, *each) for each in engines)
-        futures = [self._pool.submit(_try_held, *each) for each in engines]
+        futures = [
+            self._pool.submit(_try_in_worker, config.replace(primitives=()), memory)
+            for config, memory in engines
+        ]
         return (future.result() for future in futures)
 
     def __enter__(self) -> Self:

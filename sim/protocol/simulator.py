@@ -10,7 +10,7 @@ from typing import Literal
 from accel.hdl import verilog
 from accel.sim import verilator
 from accel.sim.protocol.monitor import ANSWERED, DRIVEN
-from accel.sim.simulator import Simulator
+from accel.sim.simulator import Simulator, sources
 
 BUS_ADDRESS = 0xA000_3000
 """Where the engine sees the memory: high, and aligned no more than it must be."""
@@ -41,10 +41,7 @@ class ProtocolSimulator(Simulator):
     bus_address = BUS_ADDRESS
 
     def _executable(self) -> Path:
-        key = verilog.design_hash(self.config)
-        return verilator.build(
-            self.top, key, lambda: {"engine.v": verilog.convert(self.config)}, PORTS, waves=bool(self._waves)
-        )
+        return verilator.build(self.top, sources, (self.config, {}), PORTS, waves=bool(self._waves))
 
     def _settings(self) -> dict[str, str]:
         return {"ACCEL_ENGINE": json.dumps(dataclasses.asdict(self.config))}

@@ -50,7 +50,8 @@ def test_bad_files_name_the_cause(text, cause, tmp_path):
         load(tmp_path, text)
 
 
-def test_every_setting_changes_the_fingerprint_and_the_design_hash():
+@pytest.mark.parametrize("identity", [fingerprint, pytest.param(design_hash, marks=pytest.mark.full)])
+def test_every_setting_changes_the_fingerprint_and_the_design_hash(identity):
     base = PRESETS["tiny"]
     engines = [base]
     for name, value in dataclasses.asdict(base).items():
@@ -61,4 +62,4 @@ def test_every_setting_changes_the_fingerprint_and_the_design_hash():
             except InputError:
                 continue
     assert len(engines) > 15
-    assert len({*map(fingerprint, engines)}) == len({*map(design_hash, engines)}) == len(engines)
+    assert len({*map(identity, engines)}) == len(engines)

@@ -71,6 +71,22 @@ def test_it_is_disassembled_by_name():
     )
 
 
+def test_it_belongs_to_its_engine_and_not_to_the_process():
+    engine = TINY.with_primitives(LOPSIDED)
+    assert engine.replace(tables=2).alu[-1] is dataclasses.replace(engine, tables=2).alu[-1] is LOPSIDED
+    with pytest.raises(InputError, match="has primitives of its own"):
+        compile_program(GRAPH.compile(), TINY.replace(extension=engine.extension))
+    # The same logic under the same name, but another object: each engine keeps its own.
+    twin = dataclasses.replace(LOPSIDED)
+    assert TINY.with_primitives(twin).alu[-1] is twin and engine.alu[-1] is LOPSIDED
+
+
+def test_workers_try_other_engines_with_it():
+    program, engine = GRAPH.compile(), TINY.with_primitives(LOPSIDED)
+    here, forked = (accel.performance_report(program, engine, workers=count) for count in (0, 1))
+    assert here["changes"] and here["changes"] == forked["changes"]
+
+
 def test_mistakes_are_named():
     with pytest.raises(InputError, match="no primitive 'lopsided'; add it with `with_primitives`"):
         compile_program(GRAPH.compile(), TINY)

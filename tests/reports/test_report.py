@@ -6,7 +6,7 @@ import accel
 from accel.compiler.image import compile_program
 from accel.engine.config import PRESETS
 from accel.errors import InputError
-from accel.reports.boards import BOARDS, load_board
+from accel.hdl.boards.catalogue import load_board
 from accel.reports.report import performance_report
 from accel.reports.search import trials
 from accel.reports.system import system_times
@@ -62,7 +62,7 @@ def test_changes_tried_on_cropped_layers_are_close_to_those_on_whole_ones(monkey
 
 
 def test_the_system_by_hand():
-    board = replace(BOARDS["de2i150"], link_megabytes=1, link_latency_us=100, clock_mhz=10)
+    board = replace(load_board("de2i150"), link_megabytes=1, link_latency_us=100, clock_mhz=10)
     times = system_times(
         program_of("matmul:m=10,n=20,k=30"), board, 50_000, host_seconds=0.099, prepare_seconds=0.001
     )
@@ -77,7 +77,7 @@ def test_the_system_by_hand():
 def test_a_faster_engine_clock_meets_the_memorys_limit():
     program = program_of("add:size=128")
     slow, fast, faster = (
-        performance_report(program, board=replace(BOARDS["de2i150"], clock_mhz=clock), advise=False)
+        performance_report(program, board=replace(load_board("de2i150"), clock_mhz=clock), advise=False)
         for clock in (25, 50, 400)
     )
     assert slow["cycles"] == fast["cycles"] == fast["system"]["cycles"]
@@ -109,7 +109,7 @@ def test_a_board_file_has_only_the_limits_that_it_gives(tmp_path):
     assert (board.name, board.family, board.limits, board.clock_mhz) == ("mine", "xc7", {"luts": 20000}, 62.5)
     path.write_text('base = "zynq7020"\nusable = 1\ndsps = 80\n')
     assert load_board(path).limits == {"luts": 53200, "ffs": 106400, "dsps": 80, "block_rams": 280}
-    assert load_board("Zynq-7020") is BOARDS["zynq7020"]
+    assert load_board("Zynq-7020") is load_board("zynq7020")
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ from accel.engine.config import MEMORY_LATENCY
 TRANSFER_DELAY = MEMORY_LATENCY + 12
 """Cycles from a transfer's last turn on the port until those that wait for it can start."""
 
+DEADLOCK = "the commands wait for each other, which is a fault in the compiler"
+
 
 def schedule(commands: Sequence[Command]) -> list[Command]:
     """Number the commands within their units, and return them in the order to dispatch."""
@@ -70,7 +72,8 @@ class _Player:
                 self.passes.popleft()
             times = [_ready(queue[0]) for queue in queues]
             now = max(self.port_free, min(times))
-            assert now < math.inf, "the commands wait for each other"
+            if now == math.inf:
+                raise RuntimeError(DEADLOCK)
             queue = min(
                 (queue for queue, time in zip(queues, times) if time <= now), key=lambda queue: queue[0].order
             )
@@ -81,7 +84,8 @@ class _Player:
             if not queue:
                 queues = [queue for queue in queues if queue]
         while self.passes:
-            assert self._pass(self.passes.popleft()), "the commands wait for each other"
+            if not self._pass(self.passes.popleft()):
+                raise RuntimeError(DEADLOCK)
 
     def _pass(self, command: Command) -> bool:
         matrix = command.matrix

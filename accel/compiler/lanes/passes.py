@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from accel.engine.commands import COEFFICIENT_BITS, FACTOR_BITS, Clamp
-from accel.engine.extensions import ALU, arithmetic
+from accel.engine.extensions import ALU
 from accel.errors import InputError
 from accel.ir import expr as ir
 from accel.ir import primitives as p
@@ -87,8 +87,8 @@ def _operands(expr: Expr) -> Sequence[Expr]:
 class Matcher:
     """`passes` compute `roots` in order. A reduction is drained if `array`, and else is already computed."""
 
-    def __init__(self, roots: Sequence[Expr], extension: int, *, array: bool = False) -> None:
-        self.array, self.alu = array, arithmetic(extension)
+    def __init__(self, roots: Sequence[Expr], alu: Sequence[p.Primitive], *, array: bool = False) -> None:
+        self.array, self.alu = array, alu
         self.uses = Counter(
             [*roots, *(arg for expr in operands_first(roots, _operands) for arg in _operands(expr))]
         )

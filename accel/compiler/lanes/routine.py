@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from accel.compiler.lanes.passes import Matcher, Pass, is_wide
 from accel.engine.commands import Clamp, Memory, Source
 from accel.ir.expr import Expr, Load, Reduce
+from accel.ir.primitives import Primitive
 from accel.ir.program import Kernel
 from accel.ir.view import Buffer, View
 
@@ -67,9 +68,9 @@ class Routine:
         return [view for step in self.steps for view in step.stores]
 
 
-def finishing(kernel: Kernel, extension: int, *, array: bool) -> Routine:
+def finishing(kernel: Kernel, alu: Sequence[Primitive], *, array: bool) -> Routine:
     """The passes from a kernel's reduction, if it has one, to its stores."""
-    matcher = Matcher(kernel.values, extension, array=array)
+    matcher = Matcher(kernel.values, alu, array=array)
     for store in kernel.stores:
         matcher.compute(store.value).stores.append(store.view)
     # The drain goes first, so that the array can move on while the other passes run.
@@ -90,9 +91,9 @@ def finishing(kernel: Kernel, extension: int, *, array: bool) -> Routine:
     return replace(routine, bits=max(routine.bits, partial.bits))
 
 
-def folding(reduction: Reduce, extension: int) -> Routine:
+def folding(reduction: Reduce, alu: Sequence[Primitive]) -> Routine:
     """The passes of a reduction on the lanes. Slot 0 of each half is left for its results."""
-    matcher = Matcher([reduction.body], extension)
+    matcher = Matcher([reduction.body], alu)
     matcher.reduce(reduction)
     routine = _placed(list(matcher.passes.values()), None, reserved=1)
     return replace(routine, bits=max(routine.bits, reduction.bits))

@@ -82,7 +82,7 @@ class Contraction:
         self.factors = [factor.view for factor in reduction.factors]
         self.extents = kernel.shape + reduction.extents
         self.depth = math.prod(reduction.extents)
-        self.routine = finishing(kernel, config.extension, array=True)
+        self.routine = finishing(kernel, config.alu, array=True)
         self.adds_early = Chunked.of(self.routine, config.sum_bits).adds_early
         self.longest = 1 << descriptors(config)[Unit.MATRIX].fields["count0"].bits
         self.piece_fits = functools.cache(functools.partial(plans.piece_fits, config, self.routine))

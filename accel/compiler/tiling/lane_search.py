@@ -28,8 +28,8 @@ class _Search:
     def __init__(self, config: EngineConfig, kernel: Kernel) -> None:
         self.config, self.kernel = config, kernel
         reduction = kernel.reduction
-        self.routine = finishing(kernel, config.extension, array=False)
-        self.folding = folding(reduction, config.extension) if reduction else None
+        self.routine = finishing(kernel, config.alu, array=False)
+        self.folding = folding(reduction, config.alu) if reduction else None
         self.extents = kernel.extents
         self.longest = 1 << descriptors(config)[Unit.LANES].fields["count0"].bits
         views = [view for _, view, _ in self.folding.loads] if self.folding else []

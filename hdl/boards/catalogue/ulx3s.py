@@ -1,11 +1,13 @@
 """Radiona's ULX3S with an ECP5-85F."""
 
 from accel.engine.config import PRESETS
-from accel.hdl.boards.board import Board
+from accel.hdl.boards.board import ECP5_BUDGETS, Board
 
 BOARD = Board(
+    name="ulx3s",
     platform="amaranth_boards.ulx3s:ULX3S_85F_Platform",
     loader="ulx3s",
     engine=PRESETS["ulx3s"],
     clock_mhz=80,
+    **ECP5_BUDGETS["85F"],
 )

@@ -7,7 +7,7 @@ import signal
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -25,11 +25,14 @@ def _board(name: str, engine: str | None, clock: float | None = None, baud: int 
     from accel.hdl.boards.catalogue import load_board
 
     changes = {"engine": load_engine(engine) if engine else None, "clock_mhz": clock, "baud": baud}
-    return dataclasses.replace(load_board(name), **{key: x for key, x in changes.items() if x is not None})  # type: ignore[arg-type]
+    given: dict[str, Any] = {key: value for key, value in changes.items() if value is not None}
+    board = dataclasses.replace(load_board(name), **given)
+    board.engine_to_build()
+    return board
 
 
 def build(
-    board: Annotated[str, typer.Option(help="ulx3s, icepi_zero, de2i150, or a .py file that sets BOARD.")],
+    board: Annotated[str, typer.Option(help="ulx3s, icepi_zero, de2i150, or a board's .py or TOML file.")],
     output: export.Folder,
     engine: BoardEngine = None,
     clock: Annotated[float | None, typer.Option(help="In MHz. Default: the board's own.")] = None,
@@ -66,7 +69,7 @@ def build(
             "baud": chosen.baud,
             "programmed": program,
             "files": paths,
-            **common.provenance(chosen.engine, seed),
+            **common.provenance(chosen.engine_to_build(), seed),
         },
         as_json,
         common.table(["resource", "used"], result.resources.items()),

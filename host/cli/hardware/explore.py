@@ -13,8 +13,8 @@ from accel.host.cli.hardware.report import BOARD_HELP, BoardEngine, Clock, Jobs,
 
 if TYPE_CHECKING:
     from accel.engine.config import EngineConfig
+    from accel.hdl.boards.board import Board
     from accel.host.targets import Target
-    from accel.reports.boards import Board
 
 SHOWN = 12
 """The terminal lists this many designs of the front, the fastest first."""
@@ -107,10 +107,10 @@ def explore(
     """Search array shapes, lanes, buffers and ports for the engine that runs targets fastest on a board."""
     import json
 
-    from accel.engine.config import EngineConfig
     from accel.host.cli.progress import showing_progress
     from accel.host.devices import open_device
     from accel.host.targets import load_target
+    from accel.reports.arguments import paired
     from accel.reports.output.files import check_outputs, write_outputs
     from accel.reports.output.page import exploration_page
     from accel.reports.output.text import to_csv
@@ -141,7 +141,7 @@ def explore(
             workers=workers.each if workers else worker_count(jobs),
             progress=progress,
         )
-    choice, failed = EngineConfig(**result["choice"]["engine"]), False
+    choice, failed = paired(engine, chosen)[0].replace(**result["choice"]["engine"]), False
     result |= common.provenance(choice, seed)
     if confirm:
         result["confirmed"] = confirmed = _confirmed(choice, chosen, targets)

@@ -12,8 +12,8 @@ from accel.host.cli import common
 from accel.host.cli.check import cycle_table
 
 if TYPE_CHECKING:
+    from accel.hdl.boards.board import Board
     from accel.host.targets import Target
-    from accel.reports.boards import Board
 
 Clock = Annotated[
     float | None, typer.Option("--clock", help="The engine's clock in MHz. Default: the board's.")
@@ -22,7 +22,7 @@ Jobs = Annotated[
     int | None, typer.Option(min=1, max=256, help="Processes to use, on Linux. Default: one for each core.")
 ]
 BoardEngine = Annotated[str | None, typer.Option(help="A preset or a TOML file. Default: the board's own.")]
-BOARD_HELP = "de2i150, ulx3s, icepi_zero, zynq7020 or a TOML file."
+BOARD_HELP = "de2i150, ulx3s, icepi_zero, zynq7020, or a board's .py or TOML file."
 
 MEASURED_OPERATIONS = 500_000_000
 MEASURED_ELEMENTS = 8_000_000
@@ -32,7 +32,7 @@ MEASURED_ELEMENTS = 8_000_000
 def chosen_board(name: str | Board | None, clock_mhz: float | None) -> Board:
     from dataclasses import replace
 
-    from accel.reports.boards import load_board
+    from accel.hdl.boards.catalogue import load_board
 
     board = load_board(name)
     return board if clock_mhz is None else replace(board, clock_mhz=clock_mhz)
@@ -143,9 +143,10 @@ def report(
     import json
 
     from accel.host.targets import load_target
+    from accel.reports.arguments import paired
     from accel.reports.output.files import check_outputs, write_outputs
     from accel.reports.output.text import to_csv
-    from accel.reports.report import paired, performance_report
+    from accel.reports.report import performance_report
 
     paths, (config, chosen) = outputs or [], paired(engine, board)
     chosen = chosen_board(chosen, clock_mhz)
@@ -162,7 +163,10 @@ def report(
         workers=worker_count(jobs),
     )
     measured = _measured(target, measure, any(path.suffix.lower() == ".html" for path in paths))
-    result |= measured | {"target": name} | common.provenance(config, seed)
+    result |= measured | {"target": name}
+    if as_json or paths:
+        # The terminal's summary does not show the design hash, which takes seconds for a new engine.
+        result |= common.provenance(config, seed)
     result["basis"] |= {key: "measured" for key in ("errors", "numpy_seconds") if measured.get(key)}
 
     def page() -> str:

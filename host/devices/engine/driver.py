@@ -6,6 +6,7 @@ import dataclasses
 import threading
 import time
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from accel.errors import DeviceError, InputError, NoRoomError
 from accel.host.devices.base import Device
 from accel.host.devices.engine.link import Link
 from accel.host.devices.session import KernelProfile, Session
+from accel.ir.primitives import Primitive
 from accel.ir.program import Program, kernels
 from accel.ir.view import Buffer
 
@@ -38,14 +40,19 @@ FAULTS: dict[int, str] = {
 
 
 class EngineDevice(Device):
-    """Reads the configuration from the engine. `cycles` and `seconds` add up over all its runs."""
+    """Reads the configuration from the engine. `cycles` and `seconds` add up over all its runs.
 
-    def __init__(self, link: Link) -> None:
+    Registers cannot hold the code of a user's primitives, so an engine that has any needs `built_from`.
+    """
+
+    def __init__(self, link: Link, built_from: str | Path | EngineConfig | None = None) -> None:
         self.link, self.name = link, link.name
         # All sessions share the link and the engine's registers, so they take turns.
         self.lock = threading.RLock()
         try:
-            self.config = self._identify()
+            self.config = self._identify(
+                built_from.own_primitives if isinstance(built_from, EngineConfig) else ()
+            )
             # A board goes on after its host has gone, and would store into what the next one uploads.
             self._stop()
         except BaseException:
@@ -57,12 +64,11 @@ class EngineDevice(Device):
         self.cycles, self.seconds = 0, 0.0
         self._taken: dict[int, int] = {}
 
-    def _identify(self) -> EngineConfig:
+    def _identify(self, primitives: tuple[Primitive, ...]) -> EngineConfig:
         if (identity := self.read("identity")) != IDENTITY:
             raise DeviceError(f"{self.name}: no engine answers here; its identity reads 0x{identity:08X}")
-        config = EngineConfig(
-            **{field.name: self.read(field.name) for field in dataclasses.fields(EngineConfig)}
-        )
+        settings = {field.name: self.read(field.name) for field in dataclasses.fields(EngineConfig)}
+        config = EngineConfig(**settings, primitives=primitives)
         if self.read("fingerprint") != fingerprint(config):
             raise DeviceError(
                 f"{self.name}: the engine was built by another version of accel; build it again"

@@ -7,9 +7,11 @@ import mmap
 import os
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 
+from accel.engine.config import EngineConfig
 from accel.engine.registers import ADDRESS_BITS, BASE_ALIGNMENT, REGISTERS
 from accel.errors import DeviceError, InputError
 from accel.host.devices.engine.driver import EngineDevice
@@ -135,7 +137,7 @@ def _copy(target: np.ndarray, source: np.ndarray) -> None:
     np.positive(source, out=target)
 
 
-def mapped_engine(argument: str) -> EngineDevice:
+def mapped_engine(argument: str, engine: str | Path | EngineConfig | None = None) -> EngineDevice:
     """The backend `mmap:PATH,address=N[,memory=PATH][,offset=N][,size=N][,registers=N]`."""
     path, settings = parse_link("mmap", argument, ["address", "memory", "offset", "size", "registers"])
     memory = settings.pop("memory", None)
@@ -146,4 +148,4 @@ def mapped_engine(argument: str) -> EngineDevice:
             f"mmap:{path}: needs the physical address at which the engine sees its memory, "
             f"as in mmap:{path},address=0x10000000"
         )
-    return EngineDevice(MappedLink(path, memory=memory, **numbers))
+    return EngineDevice(MappedLink(path, memory=memory, **numbers), engine)

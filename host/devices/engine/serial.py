@@ -12,7 +12,9 @@ import time
 import zlib
 from collections import deque
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from accel.engine.config import EngineConfig
 from accel.errors import DeviceError, InputError, UnavailableError
 from accel.hdl.boards.link.protocol import DEFAULT_BAUD, END, ESCAPE, ESCAPED, FRAME_WORDS, HEADER, Flag
 from accel.host.devices.engine.driver import EngineDevice
@@ -187,9 +189,9 @@ def _why_not_open(error: Exception) -> str:
     return cures.get(number, os.strerror(number)) if number else f"not a usable serial port: {error}"
 
 
-def serial_engine(argument: str) -> EngineDevice:
+def serial_engine(argument: str, engine: str | Path | EngineConfig | None = None) -> EngineDevice:
     """The backend `serial:PORT[,baud=N]`."""
     port, settings = parse_link("serial", argument, ["baud"])
     if not (baud := whole_number("serial", "baud", settings.get("baud", str(DEFAULT_BAUD)))):
         raise InputError("serial: baud must be more than 0")
-    return EngineDevice(SerialLink(port, baud))
+    return EngineDevice(SerialLink(port, baud), engine)

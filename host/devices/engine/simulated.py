@@ -44,4 +44,4 @@ def simulated_engine(
     engine: str | Path | EngineConfig | None = None, waves: Path | None = None
 ) -> EngineDevice:
     """The `rtl` backend. With `waves`, an FST trace is written there when the device is closed."""
-    return EngineDevice(SimulatedLink(Simulator(load_engine(engine), waves)))
+    return EngineDevice(SimulatedLink(Simulator(load_engine(engine), waves)), engine)

@@ -20,6 +20,7 @@ from accel.algorithms import signs
 from accel.compiler.image import compile_program
 from accel.engine.disassemble import disassemble
 from accel.frontends.onnx import read_model
+from accel.hdl.boards.catalogue import load_board
 from accel.host import registry
 from accel.host.actions.cache import VolumeCache
 from accel.host.actions.datasets import read_dataset
@@ -34,7 +35,6 @@ from accel.host.workloads.cortex.search import search
 from accel.host.workloads.isa.recipes import load_recipe
 from accel.host.workloads.signs.weights import read_weights
 from accel.ir.program import kernels
-from accel.reports.boards import load_board
 from tests.support import fuzzing
 from tests.support.clips import disc, ramps, save_matlab_73, write_video
 from tests.support.fuzzing import damaged_bytes, damaged_model, damaged_text, fuzz, rounds

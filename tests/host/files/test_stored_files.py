@@ -8,11 +8,11 @@ import pytest
 
 import accel
 from accel import store
+from accel.hdl.boards.catalogue import load_board
 from accel.host.actions.datasets import read_dataset
 from accel.host.files.flo import read_flo
 from accel.host.workloads.cortex.search import search
 from accel.host.workloads.isa.recipes import load_recipe
-from accel.reports.boards import load_board
 from tests.support.clips import disc
 
 

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -49,15 +51,16 @@ def test_saturation_at_run_time_is_counted_once_for_each_sample(command):
     assert command("run m.accel --input loud.npy --backend numpy")["saturated"] == session.saturations > 0
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_samples_side_by_side_give_the_same_bits(seed):
-    case, device = Case(Recipe.random(seed)), accel.open_device("numpy")
-    if not case.program.named("state"):
+def test_samples_side_by_side_give_the_same_bits():
+    device, cases = accel.open_device("numpy"), (Case(Recipe.random(seed)) for seed in range(200))
+    stateless = list(itertools.islice((case for case in cases if not case.program.named("state")), 30))
+    assert len(stateless) == 30
+    for case in stateless:
         stacked = {name: np.stack([sample[name] for sample in case.samples]) for name in case.samples[0]}
         together = device.load(batched(case.program, len(case.samples)))(**stacked)
         for place, sample in enumerate(case.samples):
             for name, alone in device.load(case.program)(**sample).items():
-                assert np.array_equal(together[name][place], alone)
+                assert np.array_equal(together[name][place], alone), case.seed
 
 
 def test_everything_unsupported_is_named_at_once(command, folder):

@@ -31,7 +31,8 @@ BOARD = accel.Board(
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--board ulx4s", "nor one of the ECP5 boards icepi_zero, ulx3s"),
+        ("--board ulx4s", "nor one of the boards de2i150, icepi_zero, ulx3s, zynq7020"),
+        ("--board zynq7020", "`accel verilog` writes a core"),
         ("--board ULX3S --engine de2i150", "needs port_bits = 32, not 64"),
         ("--board ulx3s --engine tiny", "but the SDRAM has 33554432"),
         ("--board ulx3s --clock 200", "must be 20 to 110 MHz"),
@@ -47,7 +48,7 @@ def test_what_cannot_be_built_is_refused(command, tmp_path, arguments, message):
 
 def test_a_board_is_one_file(tmp_path):
     (tmp_path / "mine.py").write_text(OWN_BOARD)
-    for name in (str(tmp_path / "mine.py"), *board_names()):
+    for name in (str(tmp_path / "mine.py"), *(x for x in board_names() if load_board(x).platform)):
         platform = load_board(name).open_platform()
         assert len(platform.request("sdram", 0, dir="-").dq) == 16
     (tmp_path / "mine.py").write_text("BOARD = 1")
@@ -90,6 +91,7 @@ def test_a_routed_design_is_cached_and_made_again_if_that_is_damaged(monkeypatch
     files = dict.fromkeys(bitstream.PRODUCTS, log) | {bitstream.REPORT: b'{"fmax": {"c": {"achieved": 99}}}'}
     monkeypatch.setattr(bitstream, "_run_tools", lambda *arguments: runs.append(arguments) or files)
     monkeypatch.setattr(bitstream, "prepare", lambda *_, **__: SimpleNamespace(digest=lambda: b""))
+    monkeypatch.setattr(bitstream, "code_digest", lambda function: "steps")
     monkeypatch.setattr(bitstream, "cache_folder", lambda name: tmp_path)
     board = load_board("ulx3s")
     assert bitstream.build(board) == bitstream.build(board) and len(runs) == 1
@@ -99,6 +101,14 @@ def test_a_routed_design_is_cached_and_made_again_if_that_is_damaged(monkeypatch
         archive.write_bytes(whole[:place] + bytes([whole[place] ^ 0x41]) + whole[place + 1 :])
         assert bitstream.build(board).files == files
     assert len(runs) > 20
+
+
+def test_the_steps_between_the_tools_are_part_of_a_routed_design_s_key(monkeypatch):
+    keys = [bitstream.code_digest(bitstream._run_tools)]
+    for module, name, value in ((bitstream, "ROUTING", ()), (bitstream.multipliers, "CONTROLS", {})):
+        monkeypatch.setattr(module, name, value)
+        keys.append(bitstream.code_digest(bitstream._run_tools))
+    assert None not in keys and len(set(keys)) == 3
 
 
 def test_programming_loads_the_fpga_and_reports_failure(tmp_path, monkeypatch):

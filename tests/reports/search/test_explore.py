@@ -6,13 +6,14 @@ import accel
 from accel.compiler.image import compile_program
 from accel.engine.config import EngineConfig
 from accel.errors import InputError
-from accel.reports.boards import BOARDS
+from accel.hdl.boards.catalogue import load_board
 from accel.reports.resources import predict_resources
 from accel.reports.search import trials
 from accel.reports.search.explore import CLOSE, explore
+from accel.reports.system import memory_model
 from accel.timing import predict
 
-BOARD = BOARDS["zynq7020"]
+BOARD = load_board("zynq7020")
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,7 @@ def test_the_choice_is_as_fast_as_any_and_its_cycles_are_the_models(result, prog
     config = EngineConfig(**choice["engine"])
     assert choice["cycles"] <= (1 + CLOSE) * min(design["cycles"] for design in result["designs"])
     assert choice["targets"] == {
-        name: predict(compile_program(program, config), BOARD.memory(config)).cycles
+        name: predict(compile_program(program, config), memory_model(BOARD, config)).cycles
         for name, program in programs.items()
     }
 
@@ -69,7 +70,8 @@ def test_the_front_of_a_cropped_search_is_predicted_at_full_size(monkeypatch):
     result = explore({"product": program}, BOARD, designs=8)
     config = EngineConfig(**result["choice"]["engine"])
     assert (
-        result["choice"]["cycles"] == predict(compile_program(program, config), BOARD.memory(config)).cycles
+        result["choice"]["cycles"]
+        == predict(compile_program(program, config), memory_model(BOARD, config)).cycles
     )
     assert not any(design["cropped"] for design in result["designs"] if design["pareto"])
     assert any(design["cropped"] for design in result["designs"])

@@ -1,5 +1,7 @@
 """The engine under cocotbext-axi, through the real driver, with the monitor watching every cycle."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from accel.compiler.memory import stored_bytes
 from accel.sim.protocol.monitor import DRIVEN
 from tests.support.checks import assert_identical
 from tests.support.engines import random_engine
-from tests.support.graphs import check_seeds
+from tests.support.graphs import Case, Recipe, check_seeds
 from tests.support.programs import busy_program
 from tests.support.protocol import protocol_engine
 
@@ -22,26 +24,46 @@ def engine():
         yield device
 
 
+def short_seeds(config, first, count):
+    """The first `count` seeds from `first` on whose programs run quickly."""
+
+    def is_short(seed):
+        return compile_program(Case(Recipe.random(seed)).program, config).cycles < LONGEST_ESTIMATE
+
+    return list(itertools.islice(filter(is_short, range(first, first + 20 * count)), count))
+
+
+def check_under_stalls(device, seeds, count):
+    def check(case):
+        device.link.simulator.stall(case.seed)
+        assert_identical(device, case.program, case.samples[:1])
+        ran.append(case.seed)
+
+    ran = []
+    check_seeds(seeds, check)
+    assert len(ran) == count
+    assert all(device.link.simulator.stalls(channel) for channel in DRIVEN)
+
+
 @pytest.mark.parametrize(
-    ("preset", "seeds"),
+    ("preset", "first", "count"),
     [
-        ("tiny", range(16)),
+        ("tiny", 0, 16),
         *(
-            pytest.param(preset, range(100, 160), marks=pytest.mark.full)
+            pytest.param(preset, 100, 40, marks=pytest.mark.full)
             for preset in ("tiny", "de2i150", "large", random_engine(1), random_engine(4))
         ),
     ],
     ids=lambda value: f"{value.rows}x{value.columns}" if hasattr(value, "rows") else str(value),
 )
-def test_random_graphs_under_random_stalls(preset, seeds):
-    def check(case):
-        if compile_program(case.program, device.config).cycles < LONGEST_ESTIMATE:
-            device.link.simulator.stall(case.seed)
-            assert_identical(device, case.program, case.samples[:1])
-
+def test_random_graphs_under_random_stalls(preset, first, count):
     with protocol_engine(preset) as device:
-        check_seeds(seeds, check)
-        assert all(device.link.simulator.stalls(channel) for channel in DRIVEN)
+        check_under_stalls(device, short_seeds(device.config, first, count), count)
+
+
+@pytest.mark.full
+def test_long_random_graphs_under_random_stalls(engine):
+    check_under_stalls(engine, range(16), 16)
 
 
 def test_no_valid_waits_for_ready(engine):

@@ -6,7 +6,8 @@ from amaranth.hdl import Fragment, Shape
 from accel.engine.config import PRESETS
 from accel.hdl import synthesis
 from accel.hdl.engine import Engine
-from accel.reports.resources import FAMILIES, RESOURCES, predict_blocks, predict_resources
+from accel.hdl.synthesis import FAMILIES, RESOURCES
+from accel.reports.resources import predict_blocks, predict_resources
 from accel.reports.resources.memories import Ram, mapped, rams
 from tests.support.engines import random_engine
 
@@ -40,7 +41,7 @@ def test_blocks_follow_the_shapes_in_the_data_sheets(width, depth, blocks):
 
 
 def test_the_model_speaks_of_what_synthesis_does():
-    assert (set(FAMILIES), RESOURCES) == (set(synthesis.FAMILIES), synthesis.RESOURCES)
+    assert all(predict_resources(PRESETS["tiny"], family)["luts"] for family in FAMILIES)
     blocks = {name.rpartition(".")[2] for name in synthesis.BLOCKS}
     assert set(predict_blocks(PRESETS["tiny"], "ecp5")) == blocks | {"top"}
 

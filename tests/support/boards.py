@@ -1,3 +1,5 @@
+"""Fixtures for the tests of boards, their links and exported files."""
+
 import os
 import shutil
 import sys
