@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 import accel
-from accel.algorithms import flow
+from accel import flow
 from accel.algorithms.imaging.taps import gaussian_taps
 from accel.graph.ring import history
 

@@ -1,4 +1,4 @@
-"""docs/api.md lists each public name under its module, and no other."""
+"""docs/api.md lists each public name under its module, and no other. Each has a type."""
 
 import importlib
 import re
@@ -10,6 +10,7 @@ import pytest
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 SECTIONS = dict(re.findall(r"^## (\S+)\n(.*?)(?=^## |\Z)", PAGE.read_text(), re.DOTALL | re.MULTILINE))
+PUBLIC = [(module, name) for module in SECTIONS for name in importlib.import_module(module).__all__]
 
 
 @pytest.mark.parametrize("suffix", ["", ".layers", ".cortex", ".sparse", ".flow", ".imaging"])
@@ -17,10 +18,52 @@ def test_the_page_has_every_public_name(suffix):
     module = importlib.import_module(f"accel{suffix}")
     first_cells = re.findall(r"^\|(.*?)\|", SECTIONS[module.__name__], re.MULTILINE)
     listed = re.findall(r"`(\w+)[^`]*`", "".join(first_cells))
-    assert sorted(listed) == sorted(module.__all__)
+    submodules = {name.removeprefix("accel.") for name in SECTIONS} | {"store"}
+    assert sorted(listed) == sorted(set(module.__all__) - submodules)
     assert all(hasattr(module, name) for name in listed)
 
 
 def test_importing_accel_reaches_every_module():
     code = "import accel; " + "; ".join(f"{name}.__all__" for name in SECTIONS)
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_importing_accel_imports_no_library():
+    code = "import sys, accel; assert 'numpy' not in sys.modules; from accel import store; store.load"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+MISTAKES = [
+    "accel.opne_device(1, 2, 3)",
+    "accel.open_device(1, 2, 3)",
+    "accel.open_device('numpy').lod",
+    "accel.Format('16')",
+    "accel.layers.softmax('x')",
+    "accel.cortex.gabors(sise=7)",
+    "accel.cortex.max_pool(layer, 'wide')",
+    "accel.cortex.max_pool(layer, 2, stride='wide')",
+    "accel.sparse.encode([[1.0]], [[1.0]], 'much')",
+    "accel.flow.FlowModel(method=1)",
+    "accel.flow.flow_att",
+    "accel.imaging.gaussian(x, 'wide')",
+    "accel.imaging.gausian(x)",
+]
+
+
+def test_mypy_knows_every_public_name_and_finds_mistakes(tmp_path, pytestconfig):
+    lines = [
+        "import accel",
+        "x = accel.input('x', (8, 8), accel.imaging.UINT8)",
+        "layer = accel.cortex.max_pool(accel.cortex.input('image', 8), 2, stride=2)",
+        *(f"reveal_type({module}.{name})" for module, name in PUBLIC),
+    ]
+    script = tmp_path / "script.py"
+    script.write_text("\n".join(lines + MISTAKES))
+    # With the project's settings, the cache that `make lint` leaves serves here too.
+    command = [sys.executable, "-m", "mypy", "--no-error-summary", script]
+    report = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True).stdout
+    refused = {int(line) for line in re.findall(r"script\.py:(\d+): error", report)}
+    assert refused == set(range(len(lines) + 1, len(lines) + len(MISTAKES) + 1)), report
+    types = re.findall(r'Revealed type is "(.*)"', report)
+    assert len(types) == len(PUBLIC)
+    assert not [name for name, found in zip(PUBLIC, types) if found == "Any" or found.startswith("def (*Any")]

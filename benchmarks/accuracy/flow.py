@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import accel
-from accel.algorithms import flow
+from accel import flow
 from accel.host.workloads.flow.estimator import flow_at
 from accel.host.workloads.textures import angular_error, moving_texture, texture_flow
 from benchmarks.peers.flow import opencv_flows

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Iterator
 
 import accel
-from accel.algorithms.flow import FlowModel
+from accel.algorithms.flow.model import FlowModel
 from accel.compiler.image import compile_program
 from accel.engine.config import load_engine
 from accel.host.workloads.flow.estimator import stream_graph

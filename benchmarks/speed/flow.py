@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 import accel
-from accel.algorithms.flow import FlowModel
+from accel.algorithms.flow.model import FlowModel
 from accel.host.workloads.flow.estimator import flow_stream
 from accel.host.workloads.textures import moving_texture
 from benchmarks.comparison import Bench, Call, Row, ready

@@ -15,7 +15,7 @@ import numpy as np
 import skimage.feature
 
 import accel
-from accel.algorithms import imaging
+from accel import imaging
 from accel.host.workloads.imaging import scenes
 from accel.host.workloads.imaging.finding import Detector, template_weights
 from accel.host.workloads.imaging.pipeline import Pipeline

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, cast, overload
 
 import numpy as np
 
@@ -163,16 +164,47 @@ def _placed(axis: Axis, fields: list[tuple[Axis, int]], stride: int) -> Axis:
     return axis.part(range(cells[0], cells[-1] + 1, stride))
 
 
-def cell_type(function: Callable[..., Tensor]) -> Callable[..., Layer]:
-    """Make `function(cell, ...)`, which returns one cell's features, into a function that makes a layer.
+Arguments = ParamSpec("Arguments")
 
-    That takes the remaining arguments, and also:
 
-    - `stride` and `every`, to keep every n-th cell and frame;
-    - `on`, a layer whose positions the cells take. Otherwise they take those of the first layer that
-      they read, wherever all their fields fit.
+class CellType(Protocol[Arguments]):
+    """A cell function without its first parameter, and with the keywords `stride`, `every` and `on`.
 
-    The result is narrowed to 16 bits, unless it ends with its own `narrow`.
+    Python's types cannot add keywords to a signature, so a call that uses one is checked only for those.
+    """
+
+    @overload
+    def __call__(self, *args: Arguments.args, **named: Arguments.kwargs) -> Layer: ...
+    @overload
+    def __call__(
+        self, *args: Any, stride: Size, every: int = 1, on: Layer | None = None, **named: Any
+    ) -> Layer: ...
+    @overload
+    def __call__(self, *args: Any, every: int, on: Layer | None = None, **named: Any) -> Layer: ...
+    @overload
+    def __call__(self, *args: Any, on: Layer | None, **named: Any) -> Layer: ...
+
+
+def cell_type(function: Callable[Concatenate[Cell, Arguments], Tensor]) -> CellType[Arguments]:
+    """Make a function that describes one cell into a function that makes a layer of such cells.
+
+    Args:
+        function: Takes a `Cell` and any further arguments, and returns the cell's features. They are
+            narrowed to 16 bits, unless it ends with its own `narrow`.
+
+    Returns:
+        A function of those further arguments that returns a `Layer`, or raises `GraphError` with the line
+        at fault. It also takes `stride` and `every`, to keep every n-th cell and frame, and `on`, a layer
+        whose positions the cells take. Without `on` they take those of the first layer that they read,
+        wherever all their fields fit.
+
+    Example:
+        >>> @accel.cortex.cell_type
+        ... def contrast(cell, source):
+        ...     field = cell.nearest(source, 3)
+        ...     return field.max() - field.min()
+        >>> contrast(accel.cortex.input("image", 16), stride=2).shape
+        (1, 7, 7)
     """
 
     @functools.wraps(function)
@@ -192,7 +224,13 @@ def cell_type(function: Callable[..., Tensor]) -> Callable[..., Layer]:
         except GraphError as error:
             raise GraphError(f"{_line(function)}: {error}") from None
 
-    return make
+    # `help` should show the arguments of a call, and not the cell.
+    placing = inspect.signature(make, follow_wrapped=False).parameters.values()
+    parameters = {each.name: each for each in list(inspect.signature(function).parameters.values())[1:]}
+    parameters |= {each.name: each for each in placing if each.kind is each.KEYWORD_ONLY}
+    in_order = sorted(parameters.values(), key=lambda each: each.kind)
+    make.__signature__ = inspect.Signature(in_order, return_annotation="Layer")  # type: ignore[attr-defined]
+    return cast(CellType[Arguments], make)
 
 
 def _line(function: Callable[..., Any], error: Exception | None = None) -> str:

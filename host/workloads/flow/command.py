@@ -43,7 +43,7 @@ def flow(
     as_json: Json = False,
 ) -> None:
     """Estimate optical flow with the Multichannel Gradient Model."""
-    from accel.algorithms.flow import FlowModel
+    from accel.algorithms.flow.model import FlowModel
     from accel.host.devices import open_device
     from accel.host.workloads.flow.job import FlowJob
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from accel.algorithms.flow import FlowModel
+from accel.algorithms.flow.model import FlowModel
 from accel.algorithms.flow.temporal import TAP_FORMAT
 from accel.errors import InputError
 from accel.graph.graph import Graph, input

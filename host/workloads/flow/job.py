@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from accel.algorithms.arguments import positive
-from accel.algorithms.flow import FlowModel
+from accel.algorithms.flow.model import FlowModel
 from accel.errors import InputError
 from accel.files import refuse_overwriting
 from accel.host.devices.base import Device

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from accel.algorithms import flow as stages
+from accel import flow as stages
 from accel.graph.graph import Graph, input
 from accel.graph.ring import history
 from accel.graph.shapes import stack

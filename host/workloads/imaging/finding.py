@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from accel.algorithms import imaging
+from accel.algorithms.imaging.histograms import detector_scores, hog
 from accel.errors import InputError
 from accel.graph.tensor import Tensor
 from accel.host.devices.base import Device
@@ -57,7 +57,7 @@ class Detection:
 
 def template_weights(template: np.ndarray, device: Device, cell: int = 8) -> np.ndarray:
     """Weights under which a picture of the target scores 1, and a flat or evenly textured window 0."""
-    with Pipeline(functools.partial(imaging.hog, cell=cell), device) as describe:
+    with Pipeline(functools.partial(hog, cell=cell), device) as describe:
         descriptor = describe(template)
     contrast = descriptor - descriptor.mean((2, 3, 4), keepdims=True)
     if not contrast.any():
@@ -75,7 +75,7 @@ class Detector(Pipeline):
         self.weights, self.bias, self.cell, self.step = np.asarray(weights, np.float64), bias, cell, step
 
     def _scores(self, image: Tensor) -> dict[str, Tensor]:
-        scores = imaging.detector_scores(image, self.weights, self.bias, cell=self.cell, step=self.step)
+        scores = detector_scores(image, self.weights, self.bias, cell=self.cell, step=self.step)
         self._sizes = {f"scores {width}x{height}": (width, height) for height, width in scores}
         return dict(zip(self._sizes, scores.values()))
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from accel.algorithms import imaging
+from accel import imaging
 from accel.errors import InputError
 from accel.files import refuse_overwriting, replacing
 from accel.host.devices.base import Device

@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-import accel
 from accel.algorithms.imaging.pixels import UINT8, UINT16, pixel_format
 from accel.errors import InputError
-from accel.graph.graph import Graph
+from accel.graph.graph import Graph, input
 from accel.graph.tensor import Tensor
 from accel.host.devices.base import Device
 from accel.host.devices.compact import compactly
@@ -36,7 +35,7 @@ def planes(image: np.ndarray) -> np.ndarray:
 def chain_graph(chain: Chain, *images: np.ndarray) -> tuple[Graph, dict[str, np.ndarray]]:
     """The graph of a chain for images like these, and its inputs by name."""
     inputs = {f"image{place or ''}": planes(np.asarray(image)) for place, image in enumerate(images)}
-    result = chain(*(accel.input(name, x.shape, _FORMATS[x.dtype.str[1:]]) for name, x in inputs.items()))
+    result = chain(*(input(name, x.shape, _FORMATS[x.dtype.str[1:]]) for name, x in inputs.items()))
     return Graph({RESULT: result} if isinstance(result, Tensor) else result), inputs
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from accel.algorithms import imaging
+from accel import imaging
 from accel.errors import InputError
 from accel.graph.tensor import Tensor
 from accel.host.devices.reference import NumpyDevice

@@ -6,9 +6,9 @@ import skimage.data
 from scipy import ndimage, signal
 
 import accel
-from accel.algorithms import flow
+from accel import flow
 from accel.algorithms.flow.warp import warp
-from accel.algorithms.imaging import UINT8
+from accel.algorithms.imaging.pixels import UINT8
 from accel.graph.ring import history
 
 NUMPY = accel.open_device("numpy")

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import accel
-from accel.algorithms import imaging
+from accel import imaging
 from accel.host.workloads.imaging import scenes
 from accel.host.workloads.imaging.finding import Detector, strongest_corners, template_weights
 from accel.host.workloads.imaging.pipeline import Pipeline

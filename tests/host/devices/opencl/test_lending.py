@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import accel
-from accel.algorithms.imaging import UINT8, UINT16
+from accel.algorithms.imaging.pixels import UINT8, UINT16
 
 NO_ACCESS = 0
 SHAPE = (37, 53)

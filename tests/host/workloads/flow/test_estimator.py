@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import accel
-from accel.algorithms.flow import FlowModel
+from accel.algorithms.flow.model import FlowModel
 from accel.host.workloads.flow.colours import colour_wheel
 from accel.host.workloads.flow.estimator import flow_at, flow_stream
 from accel.host.workloads.textures import angular_error, moving_texture, texture_flow

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import accel
-from accel.algorithms import imaging
+from accel import imaging
 from accel.host.workloads.imaging import scenes
 from accel.host.workloads.imaging.pipeline import Pipeline
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import accel
-from accel.algorithms import imaging
+from accel import imaging
 from accel.host.workloads.imaging.pipeline import Pipeline, chain_graph
 from accel.ir.validate import validate
 
