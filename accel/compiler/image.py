@@ -1,4 +1,9 @@
-"""Compile a program into an image of the engine's memory."""
+"""Compile a program into an image of the engine's memory.
+
+Each kernel is legalised and tiled, and buffers get their addresses. Commands are then issued, scheduled and
+encoded one *basic block* at a time: the commands between two jumps, at both of which the engine is idle. The
+image is an entry point, the buffers, a pool of constants and the commands, in that order.
+"""
 
 from __future__ import annotations
 
@@ -10,15 +15,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from accel.compiler.issue.contractions import ContractionIssuer
-from accel.compiler.issue.encode import PAYLOAD, Encoder
+from accel.compiler.issue.encode import Encoder
 from accel.compiler.issue.maps import MapIssuer
-from accel.compiler.issue.pieces import LaneIssuer
+from accel.compiler.issue.routines import LaneIssuer
 from accel.compiler.issue.schedule import schedule
 from accel.compiler.issue.traffic import Traffic
 from accel.compiler.memory import Aliases, MemoryMap, to_planes
-from accel.compiler.planning import plan
-from accel.compiler.tiling.plans import ArrayPlan, LanePlan, Plan
-from accel.engine.commands import FETCH_AHEAD, PAYLOAD_BITS, Control, Unit, descriptors, fingerprint
+from accel.compiler.planning import choose_tilings
+from accel.compiler.tiling.tilings import ArrayTiling, LaneTiling, Tiling
+from accel.engine.commands import (
+    FETCH_AHEAD,
+    LARGEST_PAYLOAD,
+    PAYLOAD_BITS,
+    WORD_BYTES,
+    Control,
+    Unit,
+    descriptors,
+    fingerprint,
+)
 from accel.engine.config import FETCH_BURST, EngineConfig
 from accel.engine.registers import BASE_ALIGNMENT
 from accel.errors import NoRoomError
@@ -26,19 +40,20 @@ from accel.ir.placement import round_up
 from accel.ir.program import Kernel, Loop, Program, Step, kernels
 from accel.ir.view import Buffer
 
-LONGEST_STRETCH = 100_000
+LONGEST_BASIC_BLOCK = 100_000
 """Commands between two jumps: well within the units' counters, and a bound on the compiler's memory."""
 
 BARRIER_CYCLES = 100
+"""About what a jump costs: the pipelines empty, and fetching starts again."""
 
 
 @dataclass(frozen=True)
 class Image:
     """A compiled program. Addresses count bytes from the engine's base.
 
-    `contents` is what memory must hold before the first run, apart from the program's ports. `marks` lists
-    the kernels in the order that they end in one run, as (places in `kernels(program.steps)`, turns) for each
-    stretch or loop. `cycles` is a rough estimate, which time-outs follow.
+    `contents` is what memory must hold before the first run, apart from the program's ports. `kernel_order`
+    lists the kernels as they end in one run: for each loop, and what lies between loops, their places in
+    `kernels(program.steps)` and its turns. `cycles` is a rough estimate, which time-outs follow.
     """
 
     program: Program
@@ -48,8 +63,8 @@ class Image:
     addresses: dict[Buffer, int]
     code_address: int
     code: np.ndarray
-    plans: list[list[Plan]]
-    marks: list[tuple[list[int], int]]
+    tilings: list[list[Tiling]]
+    kernel_order: list[tuple[list[int], int]]
     cycles: float
 
 
@@ -67,16 +82,19 @@ def without_collection() -> Iterator[None]:
 
 @without_collection()
 def compile_program(program: Program, config: EngineConfig) -> Image:
+    """The commands, addresses and constants with which an engine runs a program."""
     aliases = Aliases()
     ports = [port.buffer for port in program.ports.values()]
     _check_size(config, sum(buffer.size for buffer in program.buffers if buffer.role != "temporary"))
     _check_size(config, max(buffer.size for buffer in program.buffers))
-    plans = {kernel: plan(config, kernel, aliases) for kernel, _ in kernels(program.steps)}
+    tilings = {kernel: choose_tilings(config, kernel, aliases) for kernel, _ in kernels(program.steps)}
     block = FETCH_BURST * config.port_bytes
-    memory = MemoryMap(_planned(program.steps, plans), ports, aliases, start=FETCH_AHEAD * config.port_bytes)
+    memory = MemoryMap(
+        _tiled_steps(program.steps, tilings), ports, aliases, start=FETCH_AHEAD * config.port_bytes
+    )
     _check_size(config, memory.end)
 
-    writer = _Writer(config, memory, plans)
+    writer = _Writer(config, memory, tilings)
     writer.steps(program.steps)
     writer.flush()
     writer.encoder.jump(Control.END, 0)
@@ -107,8 +125,8 @@ def compile_program(program: Program, config: EngineConfig) -> Image:
         addresses,
         code_address,
         code,
-        list(plans.values()),
-        writer.marks,
+        list(tilings.values()),
+        writer.kernel_order,
         writer.cycles,
     )
 
@@ -122,22 +140,22 @@ def _check_size(config: EngineConfig, size: int) -> None:
         )
 
 
-def _planned(steps: Sequence[Step], plans: dict[Kernel, list[Plan]]) -> tuple[Step, ...]:
+def _tiled_steps(steps: Sequence[Step], tilings: dict[Kernel, list[Tiling]]) -> tuple[Step, ...]:
     result: list[Step] = []
     for step in steps:
         if isinstance(step, Loop):
-            result.append(Loop(step.count, _planned(step.body, plans)))
+            result.append(Loop(step.count, _tiled_steps(step.body, tilings)))
         else:
-            result += [each.kernel for each in plans[step]]
+            result += [each.kernel for each in tilings[step]]
     return tuple(result)
 
 
 class _Writer:
-    def __init__(self, config: EngineConfig, memory: MemoryMap, plans: dict[Kernel, list[Plan]]) -> None:
-        self.config, self.memory, self.plans = config, memory, plans
-        self.places = {kernel: place for place, kernel in enumerate(plans)}
+    def __init__(self, config: EngineConfig, memory: MemoryMap, tilings: dict[Kernel, list[Tiling]]) -> None:
+        self.config, self.memory, self.tilings = config, memory, tilings
+        self.places = {kernel: place for place, kernel in enumerate(tilings)}
         self.encoder = Encoder(config)
-        self.marks: list[tuple[list[int], int]] = [([], 1)]
+        self.kernel_order: list[tuple[list[int], int]] = [([], 1)]
         self.cycles = 0.0
         self._forget()
 
@@ -155,45 +173,46 @@ class _Writer:
                 for _ in range(step.count):
                     self.steps(step.body)
             else:
-                for done in range(0, step.count, PAYLOAD):
-                    self._loop(step.body, min(step.count - done, PAYLOAD))
+                for done in range(0, step.count, LARGEST_PAYLOAD):
+                    self._loop(step.body, min(step.count - done, LARGEST_PAYLOAD))
 
     def _loop(self, body: Sequence[Step], count: int) -> None:
         self.flush()
         self.encoder.control(Control.COUNT, count)
         start = self.encoder.barrier()
         self._forget()
-        self.marks.append(([], count))
+        self.kernel_order.append(([], count))
         self.steps(body)
         self.flush()
         self.encoder.jump(Control.LOOP, start)
         self.encoder.barrier()
-        self.marks.append(([], 1))
+        self.kernel_order.append(([], 1))
 
     def _kernel(self, kernel: Kernel) -> None:
-        for each in self.plans[kernel]:
+        for each in self.tilings[kernel]:
             self.traffic.begin_kernel()
-            assert isinstance(each, ArrayPlan | LanePlan)
+            assert isinstance(each, ArrayTiling | LaneTiling)
             issuer = (
                 ContractionIssuer(self.lanes, each)
-                if isinstance(each, ArrayPlan)
+                if isinstance(each, ArrayTiling)
                 else MapIssuer(self.lanes, each)
             )
             for _ in issuer.blocks():
-                if len(self.traffic.commands) > LONGEST_STRETCH:
+                if len(self.traffic.commands) > LONGEST_BASIC_BLOCK:
                     self.flush()
                     self.encoder.barrier()
+        # The last command is a store. Its mark tells a simulation and the timing model that a kernel ends.
         self.traffic.commands[-1].bits |= descriptors(self.config)[Unit.STORE].pack({"mark": 1}).bits
-        self.marks[-1][0].append(self.places[kernel])
+        self.kernel_order[-1][0].append(self.places[kernel])
 
     def flush(self) -> None:
         """Encode the commands so far. A jump must follow, after which nothing needs to wait for them."""
         commands, self.traffic.commands = self.traffic.commands, []
         self.encoder.commands(schedule(commands))
-        self.cycles += (max((command.end for command in commands), default=0) + BARRIER_CYCLES) * self.marks[
-            -1
-        ][1]
+        _, turns = self.kernel_order[-1]
+        self.cycles += (max((command.end for command in commands), default=0) + BARRIER_CYCLES) * turns
+        # Slots still name these commands as their readers and writers, so mark them as long done.
         for command in commands:
             command.number, command.end, command.after, command.behind = 0, 0.0, (), ()
             command.after_store = command.matrix = None
-        _check_size(self.config, self.memory.end + 4 * len(self.encoder.words))
+        _check_size(self.config, self.memory.end + WORD_BYTES * len(self.encoder.words))

@@ -1,4 +1,9 @@
-"""Rewrite a kernel into the forms that the engine has, without changing a bit of its result."""
+"""Rewrite a kernel into the forms that the engine has, without changing a bit of its result.
+
+The engine moves at most 16 bits an element, takes gather offsets in bytes, and multiplies and clamps by
+constants of limited width. So wide stores become one for each plane of 16 bits, offsets get a kernel that
+scales them, and wide constants are taken in parts.
+"""
 
 from __future__ import annotations
 
@@ -74,19 +79,19 @@ def _lowered(kernel: Kernel, aliases: Aliases) -> Kernel:
         for buffer, part in zip(planes, _planes(value, len(planes))):
             stores.append(replace(store, view=replace(store.view, buffer=buffer), value=part))
     kernel = replace(kernel, stores=tuple(stores))
-    return kernel.storing(_in_lane_terms(kernel.values, aliases))
+    return kernel.storing(_for_lanes(kernel.values, aliases))
 
 
-def _in_lane_terms(roots: list[Expr], aliases: Aliases) -> list[Expr]:
+def _for_lanes(roots: list[Expr], aliases: Aliases) -> list[Expr]:
     """Nothing is simplified on the way, since that would join what has just been cut to the lanes' sizes."""
     rebuilt: dict[Expr, Expr] = {}
     for expr in ir.walk(roots):
         args = tuple(rebuilt[arg] for arg in expr.args)
         new = expr if args == expr.args else replace(expr, args=args)
         if isinstance(new, Reduce) and not new.factors:
-            new = replace(new, body=_in_lane_terms([new.body], aliases)[0])
+            new = replace(new, body=_for_lanes([new.body], aliases)[0])
         elif isinstance(new, Load) and new.view.buffer.dtype.itemsize == 8:
-            new = _like(new, _long_load(new.view, aliases))
+            new = _with_bounds_of(new, _long_load(new.view, aliases))
         elif isinstance(new, Apply):
             new = _expanded(new)
         rebuilt[expr] = new
@@ -102,12 +107,12 @@ def _long_load(view: View, aliases: Aliases) -> Expr:
     )
 
 
-def _like(original: Expr, equal: Expr) -> Expr:
+def _with_bounds_of(original: Expr, equal: Expr) -> Expr:
     """An equal expression keeps the original's bounds, which its own form may not prove."""
     return replace(equal, low=original.low, high=original.high)
 
 
-def _kept(expr: Apply) -> Expr:
+def _unfoldable(expr: Apply) -> Expr:
     """With bounds of one value, a saturation would later be folded away, and its count with it."""
     if expr.low < expr.high:
         return expr
@@ -117,15 +122,15 @@ def _kept(expr: Apply) -> Expr:
 def _expanded(expr: Apply) -> Expr:
     value = expr.args[0]
     if expr.primitive is p.ABS:
-        return _like(expr, Apply(0, 0, (_expanded_product(value, -1), value), p.MAX))
+        return _with_bounds_of(expr, Apply(0, 0, (_expanded_product(value, -1), value), p.MAX))
     if expr.primitive is p.SATURATE:
         if max(limit.bits for limit in expr.args[1:]) <= OPERAND_BITS:
-            return _kept(expr)
+            return _unfoldable(expr)
         # The clamp stage has 16 bits. It still counts, by clamping what was cut off to zero.
         limited = ir.apply(p.MIN, ir.apply(p.MAX, value, expr.args[1]), expr.args[2])
         cut_off = ir.apply(p.ADD, value, _expanded_product(limited, -1))
-        count = _kept(Apply(0, 0, (cut_off, ir.const(0), ir.const(0)), p.SATURATE))
-        return _kept(Apply(expr.low, expr.high, (count, limited), p.ADD))
+        count = _unfoldable(Apply(0, 0, (cut_off, ir.const(0), ir.const(0)), p.SATURATE))
+        return _unfoldable(Apply(expr.low, expr.high, (count, limited), p.ADD))
     factor = ir.constant_operand(expr, p.MUL)
     return expr if factor is None or _fits(value, factor) else _expanded_product(value, factor)
 

@@ -19,7 +19,9 @@ from accel.engine.config import FETCH_BURST, EngineConfig
 from accel.ir.format import VALUE_BITS
 from accel.ir.primitives import TABLE_SEGMENTS
 
+WORD_BYTES = 4
 PAYLOAD_BITS = 24
+LARGEST_PAYLOAD = (1 << PAYLOAD_BITS) - 1
 COUNTER_BITS = 18
 """The width of the counts of finished commands that units wait on. Every jump clears them."""
 
@@ -29,6 +31,7 @@ FETCH_AHEAD = 3 * FETCH_BURST
 MATRIX_LEVELS = 7
 LANE_LEVELS = 5
 TRANSFER_LEVELS = 3
+"""The loops in a command of each kind."""
 LANE_DELAY = 19
 """Cycles from the issue of a vector until the lanes write its result."""
 SUM_READ_DELAY = 4
@@ -39,8 +42,10 @@ PHASE_BITS = 2
 """Addresses in `B` and `X` end in a phase, so that windows can move by 2 or 4 elements."""
 
 TABLE_WORDS = TABLE_SEGMENTS + 2
+"""A table's points, rounded up to fill its two banks."""
 FACTOR_BITS = 18
 COEFFICIENT_BITS = 32
+"""The widths of the lanes' operands `m` and `n`."""
 
 
 class Unit(enum.IntEnum):
@@ -127,6 +132,11 @@ class Field:
     names: tuple[str, ...] = ()
     position: int = 0
 
+    @property
+    def mask(self) -> int:
+        """Its bits within the whole descriptor."""
+        return ((1 << self.bits) - 1) << self.position
+
 
 class Pattern(NamedTuple):
     """Values for some of a descriptor's fields, packed. Bits outside `care` may hold anything."""
@@ -147,6 +157,7 @@ class Descriptor:
         position = 0
         for group in groups:
             for field in group:
+                # A field does not straddle two words, unless it is wider than one.
                 if position % PAYLOAD_BITS + field.bits > PAYLOAD_BITS and field.bits <= PAYLOAD_BITS:
                     position += -position % PAYLOAD_BITS
                 self.fields[field.name] = dataclasses.replace(field, position=position)
@@ -171,7 +182,7 @@ class Descriptor:
     def unpack(self, bits: int) -> dict[str, int]:
         values = {}
         for name, field in self.fields.items():
-            value = bits >> field.position & (1 << field.bits) - 1
+            value = (bits & field.mask) >> field.position
             values[name] = value - (value >> (field.bits - 1) << field.bits) if field.signed else value
         return values
 

@@ -113,8 +113,8 @@ class EngineConfig:
         return self.port_bits // 8
 
     @property
-    def slots(self) -> int:
-        """The elements that a transfer moves in a cycle."""
+    def port_elements(self) -> int:
+        """The 16-bit elements in a port word, which is what a transfer moves in a cycle."""
         return self.port_bits // 16
 
     @property

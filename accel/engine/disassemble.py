@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from accel.engine.commands import PAYLOAD_BITS, Control, Unit, descriptors
+from accel.engine.commands import LARGEST_PAYLOAD, PAYLOAD_BITS, WORD_BYTES, Control, Unit, descriptors
 from accel.engine.config import FETCH_BURST, EngineConfig
 from accel.errors import InputError
 
@@ -32,7 +32,7 @@ def decode(config: EngineConfig, words: Iterable[int]) -> Iterator[Decoded]:
         for index in range(layout.words)
     }
     bits, touched = dict.fromkeys(Unit, 0), dict.fromkeys(Unit, 0)
-    mask, controls = (1 << PAYLOAD_BITS) - 1, set(Control)
+    mask, controls = LARGEST_PAYLOAD, set(Control)
     for position, word in enumerate(map(int, words)):
         register, payload = word >> PAYLOAD_BITS, word & mask
         if register in controls:
@@ -43,7 +43,7 @@ def decode(config: EngineConfig, words: Iterable[int]) -> Iterator[Decoded]:
             touched[unit] |= mask << shift
             if shift == 0:
                 fields = layouts[unit].fields.values()
-                written = tuple(f.name for f in fields if touched[unit] >> f.position & (1 << f.bits) - 1)
+                written = tuple(f.name for f in fields if touched[unit] & f.mask)
                 yield Decoded(position, unit, layouts[unit].unpack(bits[unit]), written)
                 touched[unit] = 0
         elif word:
@@ -65,11 +65,14 @@ def disassemble(config: EngineConfig, words: Iterable[int], address: int = 0) ->
                 if previous[kind].get(name) != command.fields[name]
             }
             previous[kind] |= changed
-            shown = {name: (fields[name].names[value:] or [value])[0] for name, value in changed.items()}
+            shown = {
+                name: fields[name].names[value] if 0 <= value < len(fields[name].names) else value
+                for name, value in changed.items()
+            }
             text = f"#{counts[kind]:<6}" + " ".join(f"{name}={value}" for name, value in shown.items())
         elif kind in (Control.CHECK, Control.COUNT):
             text = str(command.fields["payload"])
         else:
             counts, previous = dict.fromkeys(Unit, 0), {unit: {} for unit in Unit}
             text = f"0x{command.fields['payload'] * FETCH_BURST * config.port_bytes:08x}"
-        yield f"0x{address + 4 * command.position:08x}  {kind.name.lower():<7}{text}".rstrip()
+        yield f"0x{address + WORD_BYTES * command.position:08x}  {kind.name.lower():<7}{text}".rstrip()

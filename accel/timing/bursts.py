@@ -68,7 +68,7 @@ def bursts(config: EngineConfig, commands: Commands, part: slice, *, storing: bo
 
     stride, elements = commands.field("stride", part)[command], commands.field("length", part)[command] + 1
     narrow = False if storing else np.isin(commands.field("memory", part), NARROW)[command]
-    slots = np.where(narrow, NARROW_SLOTS, config.slots)
+    slots = np.where(narrow, NARROW_SLOTS, config.port_elements)
 
     def before(index: np.ndarray) -> np.ndarray:
         """The row's elements that lie before a word."""

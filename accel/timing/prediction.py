@@ -44,7 +44,7 @@ class Prediction:
 def predict(image: Image, memory: MemoryModel | None = None, *, effort: float = EFFORT) -> Prediction:
     """With an `effort` of infinity, every command is played."""
     config, memory = image.config, memory or MemoryModel()
-    order = [place for places, _ in image.marks for place in places]
+    order = [place for places, _ in image.kernel_order for place in places]
     grains = np.array(offset_grains(image.program))[order].tolist()
     table = np.zeros((max(order, default=0) + 1, BUSY.stop + len(TRAFFIC)))
     buffers = np.zeros((len(table), len(buffer_words(config))), np.int64)

@@ -53,7 +53,7 @@ class Lanes(wiring.Component):
         )
         filled = {
             memory.name.lower(): In(write_signature((capacity(config, memory) - 1).bit_length())).array(
-                NARROW_SLOTS if memory is Memory.TABLE else config.slots
+                NARROW_SLOTS if memory is Memory.TABLE else config.port_elements
             )
             for memory in (*LANE_STREAMS.values(), Memory.TABLE)
         }
@@ -165,7 +165,7 @@ class Lanes(wiring.Component):
             m.submodules[name] = buffer = Buffer(
                 words=capacity(config, memory),
                 banks=config.lanes,
-                slots=config.slots,
+                slots=config.port_elements,
                 shape=1 if is_mask else ELEMENT,
                 phased=memory in PHASED,
                 broadcast=not is_mask,

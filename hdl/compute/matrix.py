@@ -43,8 +43,8 @@ class Matrix(wiring.Component):
             {
                 "words": In(stream.Signature(word_layout(self.descriptor))),
                 "loads_finished": In(COUNTER_BITS),
-                "a": In(write_signature((config.a_words - 1).bit_length())).array(config.slots),
-                "b": In(write_signature((config.b_words - 1).bit_length())).array(config.slots),
+                "a": In(write_signature((config.a_words - 1).bit_length())).array(config.port_elements),
+                "b": In(write_signature((config.b_words - 1).bit_length())).array(config.port_elements),
                 "drain": In(drain_signature(config)),
                 "multiplying": Out(1),
                 "done": Out(1),
@@ -56,9 +56,9 @@ class Matrix(wiring.Component):
         m.submodules.sequencer = sequencer = Sequencer(
             self.descriptor, streams="ab", queue_words=config.queue_words
         )
-        m.submodules.a = a = Buffer(words=config.a_words, banks=config.rows, slots=config.slots)
+        m.submodules.a = a = Buffer(words=config.a_words, banks=config.rows, slots=config.port_elements)
         m.submodules.b = b = Buffer(
-            words=config.b_words, banks=config.columns, slots=config.slots, phased=True
+            words=config.b_words, banks=config.columns, slots=config.port_elements, phased=True
         )
         m.submodules.array = array = Array(config)
         wiring.connect(m, wiring.flipped(self.words), sequencer.words)

@@ -36,7 +36,7 @@ class Loader(wiring.Component):
         self.config, self.descriptor = config, descriptors(config)[Unit.LOAD]
         slot = write_signature(self.descriptor.fields["chip"].bits)
         writes = {
-            memory.name.lower(): Out(slot).array(NARROW_SLOTS if memory in NARROW else config.slots)
+            memory.name.lower(): Out(slot).array(NARROW_SLOTS if memory in NARROW else config.port_elements)
             for memory in Memory
         }
         super().__init__(
@@ -95,7 +95,7 @@ class Loader(wiring.Component):
 
     def _scatter(self, m: Module, beat: Any, firing: Any) -> list[tuple[Any, Any, Any]]:
         """Each slot's enable, address and data, a cycle after the beat."""
-        count = self.config.slots
+        count = self.config.port_elements
         slot_bits = exact_log2(count)
         halves = [self.bus.data.payload.word_select(i, 16) for i in range(count)]
         slots = []

@@ -61,7 +61,7 @@ class Storer(wiring.Component):
             m.d.sync += valid.eq(valid << 1 | walker.beats.valid)
             late = delayed(m, walker.beats.payload.as_value(), out.delay, "beat")
             m.d.sync += full.eq(valid[-1] & beat.word_done)
-            self._pack(m, beat, valid[-1], out.data[: config.slots], word)
+            self._pack(m, beat, valid[-1], out.data[: config.port_elements], word)
         m.d.comb += beat.eq(late)
         return m
 

@@ -25,8 +25,8 @@ class Walker(wiring.Component):
         self.config, self.row = config, row
         self.carried = [name for name in ("wide", "pitch", "signed", "memory") if name in row.members]
         beat = {
-            "used": config.slots,
-            "bytes": data.ArrayLayout(exact_log2(config.port_bytes), config.slots),
+            "used": config.port_elements,
+            "bytes": data.ArrayLayout(exact_log2(config.port_bytes), config.port_elements),
             "word_done": 1,
             "last": 1,
             **{name: row.members[name] for name in ("chip", *self.carried)},
@@ -37,7 +37,7 @@ class Walker(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        slots, word_bytes = self.config.slots, self.config.port_bytes
+        slots, word_bytes = self.config.port_elements, self.config.port_bytes
         into, rows = queue(m, "queue", self.row, OUTSTANDING + 2)
         wiring.connect(m, wiring.flipped(self.rows), wiring.flipped(into))
 

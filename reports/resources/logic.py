@@ -47,7 +47,7 @@ def counted(config: EngineConfig, family: str) -> dict[str, Counter[str]]:
 
 def terms(config: EngineConfig) -> dict[str, dict[str, float]]:
     """By block, the quantities with which its logic grows."""
-    lanes, slots = config.lanes, config.slots
+    lanes, slots = config.lanes, config.port_elements
     fields = {unit: sum(field.bits for field in descriptors(config)[unit].fields.values()) for unit in Unit}
     return {
         "registers": {"fixed": 1},

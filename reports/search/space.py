@@ -53,7 +53,7 @@ def scaled(config: EngineConfig, names: tuple[str, ...], factor: float) -> Engin
 
 def doublings(config: EngineConfig) -> dict[str, EngineConfig]:
     """The changes that a report tries, by description. A wider port brings the lanes that it needs."""
-    lanes = max(config.lanes, 2 * config.slots)
+    lanes = max(config.lanes, 2 * config.port_elements)
     with_lanes = f" (with {lanes} lanes)" if lanes > config.lanes else ""
     options = {
         f"doubling the array's rows to {2 * config.rows}": scaled(config, ("rows",), 2),

@@ -40,7 +40,7 @@ def test_columns_hold_the_fields_that_the_disassembler_reads(preset):
 
 def walked(config, fields):
     """A transfer's bursts as (words, beats), element by element."""
-    slots = NARROW_SLOTS if fields.get("memory") in NARROW else config.slots
+    slots = NARROW_SLOTS if fields.get("memory") in NARROW else config.port_elements
     address, previous = fields["address"], None
     for turn in itertools.product(*(range(fields[f"count{level}"] + 1) for level in (2, 1, 0))):
         if previous:

@@ -7,19 +7,19 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from accel.compiler.issue.pieces import Finisher, LaneIssuer, Operands
+from accel.compiler.issue.routines import EpilogueIssuer, LaneIssuer, Operands
 from accel.compiler.lanes.passes import IDLE
-from accel.compiler.lanes.routine import FIRST, Place, Step
+from accel.compiler.lanes.routine import FIRST, LaneStep, Place
 from accel.compiler.tiling.footprint import PHASES
 from accel.compiler.tiling.grid import Part, Span
-from accel.compiler.tiling.plans import LanePlan
+from accel.compiler.tiling.tilings import LaneTiling
 from accel.compiler.tiling.transfers import nest_fields, spans
 from accel.engine.commands import LANE_LEVELS, PHASED, Memory, Pattern
 from accel.engine.extensions import ALU
 from accel.ir.placement import round_up
 
 LATER: Place = (1, 0)
-"""Where a chunk after the first is folded, before it joins the total."""
+"""Where a chunk after the first is reduced, before it joins the total."""
 
 
 def boxes(extents: Sequence[int], tile: Sequence[int]) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
@@ -29,42 +29,44 @@ def boxes(extents: Sequence[int], tile: Sequence[int]) -> Iterator[tuple[tuple[i
 
 
 class MapIssuer:
-    def __init__(self, lanes: LaneIssuer, plan: LanePlan) -> None:
-        self.lanes, self.plan, self.config = lanes, plan, lanes.traffic.config
+    def __init__(self, lanes: LaneIssuer, tiling: LaneTiling) -> None:
+        self.lanes, self.tiling, self.config = lanes, tiling, lanes.traffic.config
         least: dict[Memory, int] = {}
-        for (memory, _), layout in plan.footprints.items():
+        for (memory, _), layout in tiling.footprints.items():
             least[memory] = max(least.get(memory, 1), layout.size)
-        self.finisher = Finisher(lanes, plan, least)
-        self._pattern = functools.cache(self._folding_pattern)
+        self.epilogue = EpilogueIssuer(lanes, tiling, least)
+        self._pattern = functools.cache(self._reducing_pattern)
 
     def _sums(self, place: Place) -> tuple[int, int]:
-        return place[0], place[1] * self.plan.slot_size // self.config.lanes
+        return place[0], place[1] * self.tiling.slot_size // self.config.lanes
 
     def blocks(self) -> Iterator[None]:
-        """Issue the kernel, pausing before each piece."""
-        plan, width = self.plan, self.config.lanes
-        rank = len(plan.kernel.shape)
-        chunks = list(boxes(plan.extents[rank:], plan.tile[rank:]))
-        for origin, extents in boxes(plan.kernel.shape, plan.tile):
+        """Issue the kernel, pausing before each subtile."""
+        tiling, width = self.tiling, self.config.lanes
+        rank = len(tiling.kernel.shape)
+        chunks = list(boxes(tiling.extents[rank:], tiling.tile[rank:]))
+        for origin, extents in boxes(tiling.kernel.shape, tiling.tile):
             yield
-            down, across = plan.rows.of(extents, 1)[1], plan.columns.of(extents, 1)[1]
+            down, across = tiling.rows.of(extents, 1)[1], tiling.columns.of(extents, 1)[1]
             rows = Span(0, down, down, down, down)
             columns = Span(0, round_up(across, width), round_up(across, width), across, across)
-            if plan.folding:
+            if tiling.reducing:
                 for place, (start, chunk) in enumerate(chunks):
-                    self._fold(origin + start, extents + chunk, columns, first=place == 0)
+                    self._reduce(origin + start, extents + chunk, columns, first=place == 0)
             loops = ((columns.length // width, 0, width), (down, 1, 0))
-            self.finisher.run(plan.routine.steps, origin, rows, columns, loops, self._sums)
+            self.epilogue.run(tiling.routine.steps, origin, rows, columns, loops, self._sums)
 
-    def _fold(self, origin: tuple[int, ...], extents: tuple[int, ...], columns: Span, *, first: bool) -> None:
-        plan, reduction = self.plan, self.plan.kernel.reduction
-        assert plan.folding is not None and reduction is not None
-        results = plan.rows.of(extents, 1)[1] * columns.length // self.config.lanes
-        beats = results * math.prod(extents[len(plan.kernel.shape) :])
-        for step in plan.folding.steps:
+    def _reduce(
+        self, origin: tuple[int, ...], extents: tuple[int, ...], columns: Span, *, first: bool
+    ) -> None:
+        tiling, reduction = self.tiling, self.tiling.kernel.reduction
+        assert tiling.reducing is not None and reduction is not None
+        results = tiling.rows.of(extents, 1)[1] * columns.length // self.config.lanes
+        vectors = results * math.prod(extents[len(tiling.kernel.shape) :])
+        for step in tiling.reducing.steps:
             operands = self.lanes.common_operands(step, columns)
             for memory, (view, plane) in step.loads.items():
-                start, box, address = plan.footprints[memory, view].load(extents)
+                start, box, address = tiling.footprints[memory, view].load(extents)
                 slot = self.lanes.traffic.fetch_box(memory, view, plane, origin, Part(box, start))
                 operands.slots.append(slot)
                 operands.fields[memory.name.lower()] = (slot.address * PHASES + address) // _unit(memory)
@@ -72,26 +74,27 @@ class MapIssuer:
             write = self._sums(step.write or (FIRST if first else LATER))
             pattern = self._pattern(step, extents, columns.length)
             self.lanes.issue(
-                pattern, operands, beats, reads, write, written_rows=None if step.write else results
+                pattern, operands, vectors, reads, write, written_rows=None if step.write else results
             )
         if not first:
+            # One more pass joins this chunk's result to the total so far.
             fields = {name: value for name, value in IDLE.items() if name not in "ad"}
             fields |= {"arithmetic": 1, "primitive": ALU.index(reduction.primitive), "masked": 0}
-            loops = [columns.length // self.config.lanes, plan.rows.of(extents, 1)[1]]
+            loops = [columns.length // self.config.lanes, tiling.rows.of(extents, 1)[1]]
             pattern = self.lanes.descriptor.pack(fields | nest_fields(LANE_LEVELS, loops, {}))
             reads = {"a": self._sums(LATER), "d": self._sums(FIRST)}
             self.lanes.issue(pattern, Operands(), results, reads, self._sums(FIRST))
 
-    def _folding_pattern(self, step: Step, extents: tuple[int, ...], columns: int) -> Pattern:
-        plan, width = self.plan, self.config.lanes
-        reduced = [axis for axis in range(len(plan.kernel.shape), len(extents)) if extents[axis] > 1]
-        counts = [*(extents[axis] for axis in reduced), columns // width, plan.rows.of(extents, 1)[1]]
+    def _reducing_pattern(self, step: LaneStep, extents: tuple[int, ...], columns: int) -> Pattern:
+        tiling, width = self.tiling, self.config.lanes
+        reduced = [axis for axis in range(len(tiling.kernel.shape), len(extents)) if extents[axis] > 1]
+        counts = [*(extents[axis] for axis in reduced), columns // width, tiling.rows.of(extents, 1)[1]]
         fields = step.settings | {"depth": len(reduced)}
-        strides = {"mask": [0] * len(reduced) + [width, 0]} if step.counts else {}
+        strides = {"mask": [0] * len(reduced) + [width, 0]} if step.counts_saturations else {}
         for memory, (view, _) in step.loads.items():
-            layout, name = plan.footprints[memory, view], memory.name.lower()
-            along = layout.stride(plan.columns.inner)
-            quarters = [*map(layout.stride, reduced), along * width, layout.stride(plan.rows.inner)]
+            layout, name = tiling.footprints[memory, view], memory.name.lower()
+            along = layout.stride(tiling.columns.inner)
+            quarters = [*map(layout.stride, reduced), along * width, layout.stride(tiling.rows.inner)]
             strides[name] = [stride // _unit(memory) for stride in quarters]
             fields[f"{name}_same"] = along == 0
             if memory in PHASED:

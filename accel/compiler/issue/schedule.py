@@ -1,4 +1,8 @@
-"""Put commands in the order in which the engine will want them, by playing them through in estimate.
+"""Put commands in the order in which the engine will want them, by list scheduling.
+
+The engine has one stream of commands, and each unit a short queue. A command that arrives too early fills its
+queue and holds up the others; one that arrives too late leaves its unit idle. So the commands are run through
+in estimate, and each is then placed at the time when its unit first has room for it.
 
 Only loads change order among themselves: the port takes whichever is ready and needed soonest. Any schedule
 made here could really happen, so a stream in its order cannot deadlock, however wrong the estimates are.
@@ -17,15 +21,18 @@ from accel.engine.config import MEMORY_LATENCY
 TRANSFER_DELAY = MEMORY_LATENCY + 12
 """Cycles from a transfer's last turn on the port until those that wait for it can start."""
 
+DONE_DELAY = 2
+"""Cycles from a command's last work until those that wait for it can start."""
+
 DEADLOCK = "the commands wait for each other, which is a fault in the compiler"
 
 
 def schedule(commands: Sequence[Command]) -> list[Command]:
     """Number the commands within their units, and return them in the order to dispatch."""
-    player = _Player(commands)
-    player.play()
+    scheduler = _Scheduler(commands)
+    scheduler.run()
     keyed = []
-    for sequence in player.started.values():
+    for sequence in scheduler.started.values():
         # A unit has room for a command from the moment that it starts the one before.
         room = -1.0
         for number, command in enumerate(sequence, 1):
@@ -36,10 +43,11 @@ def schedule(commands: Sequence[Command]) -> list[Command]:
     return [command for _, _, command in keyed]
 
 
-def _ready(command: Command) -> float:
+def _ready_time(command: Command) -> float:
     """When all that a command waits for has ended; infinity if that is not yet known."""
     time = 0.0
-    for other in (*command.after, command.after_store) if command.after_store else command.after:
+    awaited = (*command.after, command.after_store) if command.after_store else command.after
+    for other in awaited:
         if other.end < 0:
             return math.inf
         if other.end > time:
@@ -47,7 +55,9 @@ def _ready(command: Command) -> float:
     return math.inf if any(other.end < 0 for other in command.behind) else time
 
 
-class _Player:
+class _Scheduler:
+    """Gives each command a `start` and an `end`. Each `..._free` is the time at which a resource is free."""
+
     def __init__(self, commands: Sequence[Command]) -> None:
         self.passes: deque[Command] = deque()
         self.stores: deque[Command] = deque()
@@ -65,12 +75,12 @@ class _Player:
         self.started: dict[Unit, list[Command]] = {unit: [] for unit in Unit}
         self.port_free = self.lanes_free = self.array_free = self.hold_free = 0.0
 
-    def play(self) -> None:
+    def run(self) -> None:
         queues = [queue for queue in (self.stores, *self.loads) if queue]
         while queues:
-            while self.passes and self._pass(self.passes[0]):
+            while self.passes and self._start_pass(self.passes[0]):
                 self.passes.popleft()
-            times = [_ready(queue[0]) for queue in queues]
+            times = [_ready_time(queue[0]) for queue in queues]
             now = max(self.port_free, min(times))
             if now == math.inf:
                 raise RuntimeError(DEADLOCK)
@@ -84,21 +94,23 @@ class _Player:
             if not queue:
                 queues = [queue for queue in queues if queue]
         while self.passes:
-            if not self._pass(self.passes.popleft()):
+            if not self._start_pass(self.passes.popleft()):
                 raise RuntimeError(DEADLOCK)
 
-    def _pass(self, command: Command) -> bool:
+    def _start_pass(self, command: Command) -> bool:
+        """Time a pass, and the matrix command that it drains. False if either awaits more transfers."""
         matrix = command.matrix
         if matrix and matrix.start < 0:
-            if (ready := _ready(matrix)) == math.inf:
+            if (ready := _ready_time(matrix)) == math.inf:
                 return False
             matrix.start = self.array_free = max(ready, self.array_free)
             self.started[Unit.MATRIX].append(matrix)
-        if (ready := _ready(command)) == math.inf:
+        if (ready := _ready_time(command)) == math.inf:
             return False
         command.start = max(ready, self.lanes_free)
         self.lanes_free = command.start + command.cycles
         if matrix:
+            # The array holds one finished tile as it works on the next, so the slower side sets the pace.
             drain = command.cycles / command.tiles
             captured = max(self.array_free + matrix.cycles, self.hold_free)
             first = max(captured, command.start)
@@ -109,7 +121,7 @@ class _Player:
             self.lanes_free = self.hold_free = first + drain
             self.undrained[matrix] -= 1
             if not self.undrained[matrix]:
-                matrix.end = captured + 2
-        command.end = self.lanes_free + LANE_DELAY + 2
+                matrix.end = captured + DONE_DELAY
+        command.end = self.lanes_free + LANE_DELAY + DONE_DELAY
         self.started[Unit.LANES].append(command)
         return True

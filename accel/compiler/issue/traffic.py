@@ -8,11 +8,12 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from accel.compiler.issue.command import Command
+from accel.compiler.issue.hazards import StoreHazards
 from accel.compiler.issue.slots import Slot, Slots
-from accel.compiler.issue.written import Written
 from accel.compiler.memory import MemoryMap, element_bytes
+from accel.compiler.tiling.costs import index_capacity
 from accel.compiler.tiling.grid import Part
-from accel.compiler.tiling.transfers import Dim, bursts
+from accel.compiler.tiling.transfers import Dim, transfers_of
 from accel.engine.commands import (
     NARROW,
     NARROW_SLOTS,
@@ -28,6 +29,9 @@ from accel.ir.view import View
 
 Origin = Sequence[int]
 
+SHORTEST_LOAD_PART = 128
+"""Cycles. A load is not cut into shorter parts, whose commands would cost more than they save."""
+
 
 def offset_at(view: View, origin: Origin) -> int:
     return view.offset + sum(map(int.__mul__, view.strides, origin))
@@ -42,11 +46,11 @@ class Traffic:
         self.slots = {each: Slots(capacity(config, each)) for each in Memory}
         self.results = Slots(config.out_words)
         self.slots[Memory.TABLE].divide(TABLE_WORDS)
-        self.slots[Memory.INDEX].divide(config.index_words // 4 * 2)
+        self.slots[Memory.INDEX].divide(2 * index_capacity(config))
         # A long load goes in parts, so that an urgent one can pass between them.
-        self._grain = max(config.a_words / 2 / config.slots, 128)
+        self._longest_load = max(config.a_words / 2 / config.port_elements, SHORTEST_LOAD_PART)
         self._issued = 0
-        self.written = Written(memory.aliases)
+        self.hazards = StoreHazards(memory.aliases)
         self._packed: dict[Hashable, tuple[int, int]] = {}
 
     def issue(self, command: Command) -> Command:
@@ -84,7 +88,7 @@ class Traffic:
         address = self.memory.address(view.buffer, plane) + offset * size
         for part in parts():
             offsets, part = self._offsets(view, index, part)
-            last_store = self.written.last_store(view, offset + part.memory, part.box)
+            last_store = self.hazards.last_store(view, offset + part.memory, part.box)
             self._load(memory, slot, address, size, signed, part, last_store, offsets)
         return slot
 
@@ -102,7 +106,7 @@ class Traffic:
         return slot
 
     def begin_kernel(self) -> None:
-        self.written.settle()
+        self.hazards.settle()
         self._packed = {}
 
     def _load(
@@ -117,26 +121,29 @@ class Traffic:
         offsets: Slot | None = None,
     ) -> None:
         descriptor = descriptors(self.config)[Unit.LOAD]
+        # The index memory's readers that a load can wait for are stores; the other memories' are not.
         by_store = memory is Memory.INDEX
         after = [slot.reader] if slot.reader and not by_store else []
         if by_store and slot.reader and (after_store is None or slot.reader.order > after_store.order):
             after_store = slot.reader
-        slowness = self.config.slots / NARROW_SLOTS if memory in NARROW else 1
-        for burst in bursts(self.config, part.box, size, False, self._grain):
+        slowness = self.config.port_elements / NARROW_SLOTS if memory in NARROW else 1
+        for transfer in transfers_of(self.config, part.box, size, False, self._longest_load):
             fields = {
                 "memory": memory,
                 "signed": signed,
-                "address": address + (part.memory + burst.memory) * size,
-                "chip": slot.address + part.chip + burst.chip,
+                "address": address + (part.memory + transfer.memory) * size,
+                "chip": slot.address + part.chip + transfer.chip,
                 "indexed": offsets is not None,
             }
-            pattern = descriptor.pack(fields | _index_fields(offsets, part, burst.dynamic)) | burst.pattern
+            pattern = (
+                descriptor.pack(fields | _index_fields(offsets, part, transfer.dynamic)) | transfer.pattern
+            )
             behind = offsets.writers if offsets else slot.loads
             command = Command(
                 Unit.LOAD,
                 pattern.bits,
                 pattern.care,
-                burst.cycles * slowness,
+                transfer.cycles * slowness,
                 after,
                 after_store,
                 behind,
@@ -180,39 +187,39 @@ class Traffic:
         descriptor, size = descriptors(self.config)[Unit.STORE], element_bytes(view.buffer)
         address = self.memory.address(view.buffer) + offset_at(view, origin) * size
         for offsets, part in parts:
-            for burst in bursts(self.config, part.box, size, True, math.inf):
+            for transfer in transfers_of(self.config, part.box, size, True, math.inf):
                 fields = {
                     "mark": 0,
-                    "address": address + (part.memory + burst.memory) * size,
-                    "chip": slot.address + part.chip + burst.chip,
+                    "address": address + (part.memory + transfer.memory) * size,
+                    "chip": slot.address + part.chip + transfer.chip,
                     "indexed": offsets is not None,
                 }
                 pattern = (
-                    descriptor.pack(fields | _index_fields(offsets, part, burst.dynamic)) | burst.pattern
+                    descriptor.pack(fields | _index_fields(offsets, part, transfer.dynamic))
+                    | transfer.pattern
                 )
                 slot.reader = self.issue(
-                    Command(Unit.STORE, pattern.bits, pattern.care, burst.cycles, [after])
+                    Command(Unit.STORE, pattern.bits, pattern.care, transfer.cycles, [after])
                 )
                 if offsets:
                     offsets.reader = slot.reader
             assert slot.reader is not None
-            self.written.note(view, offset_at(view, origin) + part.memory, part.box, slot.reader)
+            self.hazards.record(view, offset_at(view, origin) + part.memory, part.box, slot.reader)
 
 
 def _index_fields(offsets: Slot | None, part: Part, index: int) -> dict[str, int]:
     if offsets is None:
         return {}
-    steps = (
-        {}
-        if any(dim.dynamic for dim in part.box)
-        else {f"index_step{level}": 0 for level in range(TRANSFER_LEVELS)}
-    )
-    return {"index": offsets.address // 2 + index, **steps}
+    fields = {"index": offsets.address // 2 + index}
+    if not any(dim.dynamic for dim in part.box):
+        # One offset serves every row, so steps left from an earlier command must not move it.
+        fields |= {f"index_step{level}": 0 for level in range(TRANSFER_LEVELS)}
+    return fields
 
 
 def _gathered(values: np.ndarray, offset: int, parts: Sequence[Part]) -> np.ndarray:
     """What loading the parts would put on chip. A load of phases may read a little past the end."""
-    size = max(part.chip + sum((dim.extent - 1) * dim.chip for dim in part.box) for part in parts) + 1
+    size = max(part.last_on_chip for part in parts) + 1
     result = np.zeros(size, values.dtype)
     for part in parts:
         source, target = np.array(offset + part.memory), np.array(part.chip)

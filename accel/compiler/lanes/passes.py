@@ -1,7 +1,12 @@
 """Cover expressions with passes through the lanes' pipeline.
 
-One pass computes `table(clamp(primitive(shift((a + b) * m + c * n, s), d)))`. Matching peels those stages
-off an expression from the outside in. What is left in an operand is loaded, or gets a pass of its own.
+One pass computes `table(clamp(primitive(shift((a + b) * m + c * n, s), d)))`. Matching is greedy, and peels
+those stages off an expression from the outside in. What is left in an operand is a constant, a load, or a
+*temporary*: a value that an earlier pass leaves among the sums.
+
+A pass can read only so many memories and temporaries at once. When a match needs more, one of its
+subexpressions is *cut*, that is, made a temporary, and matching starts again. An expression with several
+users is always a temporary, so nothing is computed twice.
 """
 
 from __future__ import annotations
@@ -21,6 +26,17 @@ from accel.ir.format import OPERAND_BITS
 from accel.ir.view import Buffer, View
 
 COMMUTATIVE = (p.ADD, p.MIN, p.MAX, p.AND)
+SHIFT_SCALES = (-2, -1, 2)
+"""Besides 1, what the shifter can multiply its variable amount by."""
+TABLE_SHIFTS = 16
+"""The descriptor's `table_shift` has four bits."""
+HAVE_CONSTANTS = "mcnd"
+"""The operands for which the descriptor holds a constant."""
+OPERAND_MEMORIES = 3
+"""X, Y and Z."""
+ARRAY_PRIORITY = 1000
+"""Above any expression's depth: only operand `a` can read the array, so its term must come first."""
+
 IDLE = {
     **dict.fromkeys("abmcnds", 0),
     **dict.fromkeys(
@@ -57,11 +73,15 @@ class Pass:
 
     @property
     def fits_ports(self) -> bool:
-        """Two halves of the sums, of which a drain needs both, and three memories, a wide load taking two."""
+        """Whether the lanes can read all the operands at once.
+
+        A load of over 16 bits takes both Y and Z. Each half of the sums gives one temporary, but a pass that
+        drains the array must leave both to the partial sums.
+        """
         loads = set(self.loads.values())
         wide = sum(is_wide(load) for load in loads)
         sums = len(set(self.temporaries.values()))
-        return wide <= 1 and len(loads) + wide <= 3 and sums <= (0 if self.from_array else 2)
+        return wide <= 1 and len(loads) + wide <= OPERAND_MEMORIES and sums <= (0 if self.from_array else 2)
 
 
 def is_wide(load: Load) -> bool:
@@ -74,7 +94,9 @@ def _affine(amount: Expr) -> tuple[int, int, Expr]:
     if constant is not None:
         amount = amount.args[0]
     scale = ir.constant_operand(amount, p.MUL)
-    return (constant or 0, scale, amount.args[0]) if scale in (-2, -1, 2) else (constant or 0, 1, amount)
+    if scale is not None and scale in SHIFT_SCALES:
+        return constant or 0, scale, amount.args[0]
+    return constant or 0, 1, amount
 
 
 def _operands(expr: Expr) -> Sequence[Expr]:
@@ -85,7 +107,11 @@ def _operands(expr: Expr) -> Sequence[Expr]:
 
 
 class Matcher:
-    """`passes` compute `roots` in order. A reduction is drained if `array`, and else is already computed."""
+    """Collects in `passes`, operands first, those that compute the `roots` that are asked for.
+
+    With `array`, a reduction is read from the array. Without, an earlier routine has left it among the sums.
+    Each of the methods for a stage takes what it can of an expression, and returns the rest.
+    """
 
     def __init__(self, roots: Sequence[Expr], alu: Sequence[p.Primitive], *, array: bool = False) -> None:
         self.array, self.alu = array, alu
@@ -102,8 +128,8 @@ class Matcher:
         return self.passes[root]
 
     def reduce(self, reduction: Reduce) -> Pass:
-        """The pass that folds a reduction's body."""
-        self.passes[reduction] = self._with_operands(self._match(reduction, fold=True))
+        """The pass that accumulates a reduction's body."""
+        self.passes[reduction] = self._with_operands(self._match(reduction, reducing=True))
         return self.passes[reduction]
 
     def _with_operands(self, found: Pass) -> Pass:
@@ -112,20 +138,20 @@ class Matcher:
                 self.compute(operand)
         return found
 
-    def _open(self, expr: Expr) -> bool:
+    def _can_inline(self, expr: Expr) -> bool:
         """Whether an expression may be computed inside the pass of its user."""
         return expr is self._root or (self.uses[expr] <= 1 and expr not in self.cut)
 
     def _is(self, expr: Expr, *primitives: p.Primitive) -> bool:
-        return isinstance(expr, Apply) and expr.primitive in primitives and self._open(expr)
+        return isinstance(expr, Apply) and expr.primitive in primitives and self._can_inline(expr)
 
-    def _match(self, root: Expr, *, fold: bool = False) -> Pass:
+    def _match(self, root: Expr, *, reducing: bool = False) -> Pass:
         """Take as many stages as the ports allow, giving up the innermost first."""
         node = root
         while True:
             self._root = node
             found = Pass(root)
-            if fold and isinstance(root, Reduce):
+            if reducing and isinstance(root, Reduce):
                 found.settings |= {"arithmetic": 1, "primitive": ALU.index(root.primitive), "reduce": 1}
                 inner = [root.body]
             else:
@@ -135,10 +161,11 @@ class Matcher:
             inner += [self._shift(found, inner[-1])]
             if complete := self._linear(found, inner[-1]):
                 return complete
-            victims = [*reversed(inner), *found.loads.values()]
-            victim = next((each for each in victims if each is not node and self._can_cut(each)), None)
-            if victim is not None:
-                self.cut.add(victim)
+            # The pass needs too many operands, so something inside it gets a pass of its own.
+            candidates = [*reversed(inner), *found.loads.values()]
+            chosen = next((each for each in candidates if each is not node and self._can_cut(each)), None)
+            if chosen is not None:
+                self.cut.add(chosen)
             elif isinstance(node, Apply) and node.primitive is p.SELECT:
                 node = self._blend(*node.args)
             else:
@@ -147,7 +174,7 @@ class Matcher:
     def _can_cut(self, expr: Expr) -> bool:
         if isinstance(expr, Load | Const):
             return expr not in self.cut
-        return self._open(expr) and (self.array or not isinstance(expr, Reduce))
+        return self._can_inline(expr) and (self.array or not isinstance(expr, Reduce))
 
     def _blend(self, condition: Expr, chosen: Expr, other: Expr) -> Expr:
         """A choice among three temporaries, as arithmetic on two at a time."""
@@ -159,20 +186,24 @@ class Matcher:
         return ir.apply(p.ADD, step, other)
 
     def _operand(self, found: Pass, name: str, expr: Expr) -> None:
-        if isinstance(expr, Const) and name in "mcnd":
+        if isinstance(expr, Const) and name in HAVE_CONSTANTS:
             found.settings[f"{name}_fixed"] = expr.value
         elif isinstance(expr, Load) and (expr is self._root or expr not in self.cut):
             found.loads[name] = expr
-        elif isinstance(expr, Reduce) and self.array and name == "a" and self._open(expr):
+        elif isinstance(expr, Reduce) and self.array and name == "a" and self._can_inline(expr):
             found.from_array = True
         else:
             found.temporaries[name] = expr
 
     def _table(self, found: Pass, node: Expr) -> Expr:
         shift, rounds, inner = 0, False, node
-        if self._is(node, p.SHIFT, p.ROUND) and isinstance(node.args[1], Const) and node.args[1].value < 16:
+        if (
+            self._is(node, p.SHIFT, p.ROUND)
+            and isinstance(node.args[1], Const)
+            and node.args[1].value < TABLE_SHIFTS
+        ):
             shift, rounds, inner = node.args[1].value, ir.is_apply(node, p.ROUND), node.args[0]
-        if not (isinstance(inner, Lookup) and self._open(inner)):
+        if not (isinstance(inner, Lookup) and self._can_inline(inner)):
             return node
         found.table = inner.table
         found.settings |= {"lookup": 1, "table_shift": shift, "table_round": rounds}
@@ -188,16 +219,16 @@ class Matcher:
             node = node.args[0]
         return node
 
-    def _depth(self, expr: Expr) -> int:
+    def _priority(self, expr: Expr) -> int:
         """How much is gained by making an expression a pass's main operand."""
-        if not self._open(expr):
+        if not self._can_inline(expr):
             return 0
         if isinstance(expr, Reduce):
-            return 1000 * self.array
-        return 1 + max(map(self._depth, expr.args)) if expr.args else 0
+            return ARRAY_PRIORITY if self.array else 0
+        return 1 + max(map(self._priority, expr.args)) if expr.args else 0
 
     def _arithmetic(self, found: Pass, node: Expr) -> Expr:
-        if not isinstance(node, Apply) or not self._open(node):
+        if not isinstance(node, Apply) or not self._can_inline(node):
             return node
         if node.primitive not in self.alu:
             if node.primitive not in p.PRIMITIVES.values():
@@ -210,9 +241,9 @@ class Matcher:
             shifts = [arg for arg in node.args if self._is(arg, p.SHIFT, p.ROUND)]
             if not shifts:
                 return node
-            if max(shifts, key=self._depth) is not main:
+            if max(shifts, key=self._priority) is not main:
                 main, other = other, main
-        elif node.primitive in COMMUTATIVE and self._depth(other) > self._depth(main):
+        elif node.primitive in COMMUTATIVE and self._priority(other) > self._priority(main):
             main, other = other, main
         found.settings |= {"arithmetic": 1, "primitive": self.alu.index(node.primitive)}
         self._operand(found, "d", other)
@@ -240,10 +271,11 @@ class Matcher:
         """Place a sum's terms. If some are left over, those that fit become a pass of their own."""
         terms = self._terms(node)
         while True:
+            # The array's term first, then those that only `(a + b) * m` can take, then products.
             terms.sort(
                 key=lambda term: (
-                    self._depth(term) < 1000,
-                    self._side(term) is not None,
+                    self._priority(term) < ARRAY_PRIORITY,
+                    self._as_side_product(term) is not None,
                     not self._is(term, p.MUL),
                 )
             )
@@ -266,7 +298,7 @@ class Matcher:
                     return None
             self.cut.add(part)
 
-    def _side(self, term: Expr) -> dict[str, Expr] | None:
+    def _as_side_product(self, term: Expr) -> dict[str, Expr] | None:
         """The term as `c * n`, if it fits."""
         if not self._is(term, p.MUL):
             return {"n": term} if term.bits <= COEFFICIENT_BITS else None
@@ -279,7 +311,7 @@ class Matcher:
                 return {"c": c, "n": n}
         return None
 
-    def _mains(self, term: Expr) -> list[dict[str, Expr]]:
+    def _as_main_product(self, term: Expr) -> list[dict[str, Expr]]:
         """The ways to have the term as `(a + b) * m`, best first."""
         if isinstance(term, Const):
             return [{"a": term}] if term in self.cut and term is not self._root else []
@@ -296,26 +328,28 @@ class Matcher:
             orders = [pair for pair in orders if not isinstance(pair[0], Const)]
             if not orders:
                 return []
-            term, factor["m"] = max(orders, key=lambda pair: self._depth(pair[0]))
+            term, factor["m"] = max(orders, key=lambda pair: self._priority(pair[0]))
         if self._is(term, p.BIT_LENGTH):
             return [
                 {"a": term.args[0], "bit_length": term, **factor},
                 *([{"a": term, **factor}] if factor else []),
             ]
         if self._is(term, p.ADD) and not isinstance(term.args[1], Const):
-            a, b = sorted(term.args, key=self._depth, reverse=True)
+            a, b = sorted(term.args, key=self._priority, reverse=True)
             return [{"a": a, "b": b, **factor}, {"a": term, **factor}]
         return [{"a": term, **factor}]
 
     def _place(self, found: Pass, term: Expr) -> Pass | None:
         """The pass with one more term, if it has room."""
-        settings, taken = found.settings, {*found.loads, *found.temporaries, *"a" * found.from_array}
+        settings, taken = found.settings, {*found.loads, *found.temporaries}
+        if found.from_array:
+            taken.add("a")
         plain = not self._is(term, p.MUL, p.BIT_LENGTH)
-        options = [] if "a" in taken else self._mains(term)
+        options = [] if "a" in taken else self._as_main_product(term)
         main_is_plain = "a" in taken and not taken & {"b", "m"} and settings["m_fixed"] == 1
         if plain and main_is_plain and not settings["bit_length"] and not isinstance(term, Const):
             options.append({"b": term})
-        if not taken & {"c", "n"} and settings["n_fixed"] == 0 and (side := self._side(term)):
+        if not taken & {"c", "n"} and settings["n_fixed"] == 0 and (side := self._as_side_product(term)):
             options.append(side)
         if plain and not (settings["arithmetic"] or settings["shift"] or "s" in taken):
             options.append({"d": term})

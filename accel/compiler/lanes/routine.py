@@ -1,4 +1,9 @@
-"""A kernel's passes with their operands given places: a memory for each load, a slot for each temporary."""
+"""Places for the operands of passes: a memory for each load, a slot for each temporary.
+
+The sums are two halves, of which a pass can read one word each. Two temporaries that meet in a pass must
+therefore lie in different halves, which is a two-colouring, found by union-find. Within a half, a slot is
+used again after its last reader.
+"""
 
 from __future__ import annotations
 
@@ -19,12 +24,12 @@ Place = tuple[int, int]
 """A half of the sums, and a slot in it."""
 
 FIRST: Place = (0, 0)
-"""Where a reduction's result is: what is drained from the array, or what the lanes have folded."""
+"""Where a reduction's result is: what is drained from the array, or what the lanes have reduced."""
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
-    """A pass, ready to be issued over any piece of a kernel. `loads` gives a view and a plane of it."""
+class LaneStep:
+    """A pass, ready to be issued over any subtile of a kernel. `loads` gives a view and a plane of it."""
 
     settings: dict[str, int]
     loads: dict[Memory, tuple[View, int]] = field(default_factory=dict)
@@ -38,14 +43,14 @@ class Step:
         return self.settings["a"] == Source.ARRAY
 
     @property
-    def counts(self) -> bool:
+    def counts_saturations(self) -> bool:
         return self.settings["clamp"] == Clamp.COUNTED
 
-    def keeping(self, operands: str) -> dict[Memory, tuple[View, int]]:
+    def loads_of(self, operands: str) -> dict[Memory, tuple[View, int]]:
         """The loads that the named operands read."""
-        sources = "".join(
-            Source(self.settings[name]).name for name in operands if self.settings[name] >= Source.X
-        )
+        chosen = [Source(self.settings[name]) for name in operands]
+        # A source's name spells its memories: `YZ` is both Y and Z.
+        sources = "".join(source.name for source in chosen if source >= Source.X)
         return {memory: load for memory, load in self.loads.items() if memory.name in sources}
 
 
@@ -53,7 +58,7 @@ class Step:
 class Routine:
     """`slots` counts the temporaries in each half, and `bits` is the width of the widest."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[LaneStep, ...]
     slots: tuple[int, int]
     bits: int
 
@@ -68,7 +73,7 @@ class Routine:
         return [view for step in self.steps for view in step.stores]
 
 
-def finishing(kernel: Kernel, alu: Sequence[Primitive], *, array: bool) -> Routine:
+def epilogue(kernel: Kernel, alu: Sequence[Primitive], *, array: bool) -> Routine:
     """The passes from a kernel's reduction, if it has one, to its stores."""
     matcher = Matcher(kernel.values, alu, array=array)
     for store in kernel.stores:
@@ -79,19 +84,15 @@ def finishing(kernel: Kernel, alu: Sequence[Primitive], *, array: bool) -> Routi
     routine = _placed(passes, first, reserved=0)
     if not array:
         return routine
-    reduction, initial = kernel.reduction, passes[0].loads.get("b")
-    assert reduction is not None
-    partial = (
-        replace(
-            reduction, low=reduction.low + min(initial.low, 0), high=reduction.high + max(initial.high, 0)
-        )
-        if initial
-        else reduction
-    )
+    partial, bias = kernel.reduction, passes[0].loads.get("b")
+    assert partial is not None
+    if bias:
+        # Partial sums start from the bias, so their range is wider by its own.
+        partial = replace(partial, low=partial.low + min(bias.low, 0), high=partial.high + max(bias.high, 0))
     return replace(routine, bits=max(routine.bits, partial.bits))
 
 
-def folding(reduction: Reduce, alu: Sequence[Primitive]) -> Routine:
+def reducing(reduction: Reduce, alu: Sequence[Primitive]) -> Routine:
     """The passes of a reduction on the lanes. Slot 0 of each half is left for its results."""
     matcher = Matcher([reduction.body], alu)
     matcher.reduce(reduction)
@@ -100,6 +101,7 @@ def folding(reduction: Reduce, alu: Sequence[Primitive]) -> Routine:
 
 
 def _placed(passes: list[Pass], first: Expr | None, reserved: int) -> Routine:
+    """`first` is already in `FIRST` as the passes begin, and `reserved` slots of each half are taken."""
     passes, half_of = _in_halves(passes, first)
     last_read = {expr: found for found in passes for expr in found.temporaries.values()}
     places: dict[Expr, Place] = {first: FIRST} if first is not None and first in last_read else {}
@@ -117,7 +119,9 @@ def _placed(passes: list[Pass], first: Expr | None, reserved: int) -> Routine:
                 places[found.result], slots[half] = (half, slot), max(slots[half], slot + 1)
             write = places[found.result]
         sources, loads = _sources(found, homes)
-        steps.append(Step(found.settings | sources, loads, reads, write, found.table, tuple(found.stores)))
+        steps.append(
+            LaneStep(found.settings | sources, loads, reads, write, found.table, tuple(found.stores))
+        )
     return Routine(tuple(steps), (slots[0], slots[1]), max((expr.bits for expr in last_read), default=1))
 
 
@@ -126,6 +130,7 @@ def _in_halves(passes: Sequence[Pass], first: Expr | None) -> tuple[list[Pass], 
     links: dict[Expr, tuple[Expr, int]] = {}
 
     def find(expr: Expr) -> tuple[Expr, int]:
+        """The representative of its group, and 1 if it lies in the other half from that."""
         parity = 0
         while expr in links:
             expr, flip = links[expr]
@@ -157,22 +162,24 @@ def _sources(found: Pass, homes: dict[Load, Memory]) -> tuple[dict[str, int], di
     sources: dict[Load, int] = {}
 
     def spread(load: Load) -> int:
-        return sum(map(bool, load.view.strides)) + len(load.view.strides) * bool(load.view.dynamic)
+        """The axes along which it moves. A gather counts as moving along all of them once more."""
+        moving = sum(stride != 0 for stride in load.view.strides)
+        return moving + len(load.view.strides) if load.view.dynamic else moving
 
-    for load in sorted(
-        dict.fromkeys(found.loads.values()), key=lambda x: (not is_wide(x), x not in homes, -spread(x))
-    ):
+    def choosiest_first(load: Load) -> tuple[bool, bool, int]:
+        return not is_wide(load), load not in homes, -spread(load)
+
+    for load in sorted(dict.fromkeys(found.loads.values()), key=choosiest_first):
         if is_wide(load):
             loads |= {Memory.Y: (load.view, 0), Memory.Z: (load.view, 1)}
             sources[load] = Source.YZ
             continue
         small = spread(load) < min(len(load.view.strides), 2)
-        crowds = Counter(homes.values())
-        turns = (Memory.Y, Memory.X) if crowds[Memory.X] > crowds[Memory.Y] else (Memory.X, Memory.Y)
-        choices = [
-            *([homes[load]] if load in homes else []),
-            *((Memory.Z, Memory.Y, Memory.X) if small else (*turns, Memory.Z)),
-        ]
+        users = Counter(homes.values())
+        larger = [Memory.Y, Memory.X] if users[Memory.X] > users[Memory.Y] else [Memory.X, Memory.Y]
+        choices = [Memory.Z, Memory.Y, Memory.X] if small else [*larger, Memory.Z]
+        if load in homes:
+            choices.insert(0, homes[load])
         homes[load] = memory = next(each for each in choices if each not in loads)
         loads[memory], sources[load] = (load.view, 0), Source[memory.name]
     settings = {name: sources[load] for name, load in found.loads.items()}

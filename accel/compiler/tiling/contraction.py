@@ -9,16 +9,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from accel.compiler.lanes.chunked import Chunked
-from accel.compiler.lanes.routine import finishing
-from accel.compiler.tiling import plans
+from accel.compiler.lanes.routine import epilogue
+from accel.compiler.tiling import candidates, costs
 from accel.compiler.tiling.footprint import Footprint, footprint
 from accel.compiler.tiling.grid import Side, Span
-from accel.compiler.tiling.transfers import Box, Dim, even_spans, spans
+from accel.compiler.tiling.transfers import Box, Dim, even_spans, spans, transposing_pitch
 from accel.engine.commands import MATRIX_LEVELS, Unit, descriptors
 from accel.engine.config import EngineConfig
 from accel.ir.placement import ceil_div, round_up
 from accel.ir.program import Kernel
 from accel.ir.view import Shape, View
+
+OUTPUT_LOOPS = 3
+"""The loops of a matrix command that go over outputs: across, down and rows. The rest are summed."""
+HEIGHT_GROWTH, WIDTH_GROWTH = 1.15, 1.1
+"""How far apart the tried sizes of a block are. Finer steps make the search slower."""
+SHORT_BLOCKS = 8
+"""Every height of block up to this is tried."""
 
 
 def panel_layout(
@@ -31,7 +38,7 @@ def panel_layout(
     )
     size, strides = height, {}
     if axes and a.buffer.role != "constant" and rows.of(a.strides, 0)[1] != 1:
-        size += (1 - size) % config.slots
+        size = transposing_pitch(size, config.port_elements)
     for axis in axes:
         strides[axis], size = size, size * chunk[axis]
     return strides, size
@@ -58,8 +65,13 @@ def column_spans(
 
 
 @dataclass(frozen=True)
-class Columns:
-    """A choice of sides and of a block's columns."""
+class ColumnChoice:
+    """The operands for `A` and `B`, the axes for rows and columns, and a block's `down` by `across` columns.
+
+    With `flat`, an array tile runs on from one image row into the next. With `unrolled` too, each tap along a
+    row has its own copy of the image, so that no column falls on a border. No tiling with this choice can
+    take less than `least_cycles`, the array's own work.
+    """
 
     a: View
     b: View
@@ -82,19 +94,20 @@ class Contraction:
         self.factors = [factor.view for factor in reduction.factors]
         self.extents = kernel.shape + reduction.extents
         self.depth = math.prod(reduction.extents)
-        self.routine = finishing(kernel, config.alu, array=True)
+        self.routine = epilogue(kernel, config.alu, array=True)
         self.adds_early = Chunked.of(self.routine, config.sum_bits).adds_early
-        self.longest = 1 << descriptors(config)[Unit.MATRIX].fields["count0"].bits
-        self.piece_fits = functools.cache(functools.partial(plans.piece_fits, config, self.routine))
-        self.piece_cycles = functools.cache(functools.partial(plans.piece_cycles, config, self.routine))
+        self.longest_loop = 1 << descriptors(config)[Unit.MATRIX].fields["count0"].bits
+        self.subtile_fits = functools.cache(functools.partial(costs.subtile_fits, config, self.routine))
+        self.subtile_cycles = functools.cache(functools.partial(costs.subtile_cycles, config, self.routine))
         self.chunks = functools.cache(self._find_chunks)
         self.deepest = self.depth
         if reduction.bits > config.accumulator_bits:
-            self.deepest = ((1 << config.accumulator_bits - 1) - 1) // max(
-                -reduction.body.low, reduction.body.high
-            )
+            # A chunk may have only as many terms as the array's accumulators are sure to hold.
+            largest_sum = (1 << (config.accumulator_bits - 1)) - 1
+            self.deepest = largest_sum // max(-reduction.body.low, reduction.body.high)
 
     def _sides(self) -> Iterator[tuple[View, View, Side, Side]]:
+        """Each `(a, b, rows, columns)` worth trying. `b` must not move along rows, nor `a` along columns."""
         shape, result = self.shape, self.kernel.writes[0]
         for a, b in (self.factors, self.factors[::-1]):
             across = [axis for axis in range(len(shape)) if not a.strides[axis] and b.strides[axis]]
@@ -104,6 +117,7 @@ class Contraction:
             row_sides = [Side(None, down[0] if down else None)]
             if len(down) > 1 and shape[down[0]] % self.config.rows:
                 row_sides.append(Side(down[1], down[0]))
+            # Columns are best where results are neighbours in memory, or else where they are many.
             near = sorted(across, key=lambda axis: abs(result.strides[axis]))
             useful = list(dict.fromkeys(near[:2] + sorted(across, key=lambda axis: -shape[axis])[:1]))
             column_sides = [Side(y, x) for x, y in itertools.permutations(useful, 2)]
@@ -116,24 +130,33 @@ class Contraction:
         deepest = min(self.deepest, self.config.a_words // 2)
         return [
             chunk
-            for chunk in plans.chunks(self.extents, order, MATRIX_LEVELS - 3, self.config.slots)
-            if math.prod(chunk.values()) <= deepest and max(chunk.values(), default=1) <= self.longest
+            for chunk in candidates.chunks(
+                self.extents, order, MATRIX_LEVELS - OUTPUT_LOOPS, self.config.port_elements
+            )
+            if math.prod(chunk.values()) <= deepest and max(chunk.values(), default=1) <= self.longest_loop
         ]
 
-    def layout(self, choice: Columns, chunk: dict[int, int]) -> Footprint:
+    def layout(self, choice: ColumnChoice, chunk: dict[int, int]) -> Footprint:
         y, x = choice.columns
         tile = chunk | {
             axis: size for axis, size in ((y, choice.down), (x, choice.across)) if axis is not None
         }
-        flat, slots = y if choice.flat else None, self.config.slots
+        flat, port_elements = y if choice.flat else None, self.config.port_elements
         return footprint(
-            choice.b.strides, tile, x, slots=slots, phased=True, flat=flat, unrolled=choice.unrolled
+            choice.b.strides,
+            tile,
+            x,
+            port_elements=port_elements,
+            phased=True,
+            flat=flat,
+            unrolled=choice.unrolled,
         )
 
     def others(self, rows: Side, columns: Side) -> list[int]:
         return [axis for axis in range(len(self.shape)) if axis not in (*rows, *columns)]
 
     def vectors(self, columns: Side, down: int, across: int, flat: bool, pitch: int) -> int:
+        """The array tiles that cover all the columns, in blocks of `down` by `across` and what is left."""
         height, width = columns.of(self.shape, 1)
         sizes = (
             ((size, extent // size), (extent % size, 1)) for extent, size in ((height, down), (width, across))
@@ -144,21 +167,28 @@ class Contraction:
             // self.config.columns
         )
 
-    def column_choices(self) -> Iterator[Columns]:
+    def column_choices(self) -> Iterator[ColumnChoice]:
         config = self.config
         for a, b, rows, columns in self._sides():
             height, width = columns.of(self.shape, 1)
             tiles = ceil_div(math.prod(rows.of(self.shape, 1)), config.rows)
             tiles *= math.prod(self.shape[axis] for axis in self.others(rows, columns))
-            downs = sorted({*range(1, min(height, 9)), *plans.sizes(height, 1, 1.15)})
-            for across, down in itertools.product(plans.sizes(width, config.columns, 1.1), downs):
-                if down * across > config.b_words // 2 or max(down, across // config.columns) > self.longest:
+            downs = sorted(
+                {*range(1, min(height, SHORT_BLOCKS + 1)), *candidates.sizes(height, 1, HEIGHT_GROWTH)}
+            )
+            for across, down in itertools.product(
+                candidates.sizes(width, config.columns, WIDTH_GROWTH), downs
+            ):
+                if (
+                    down * across > config.b_words // 2
+                    or max(down, across // config.columns) > self.longest_loop
+                ):
                     continue
                 kinds = [(False, False)]
                 if down > 1 and across == width and width % config.columns:
                     kinds += [(True, False), (True, True)]
                 for flat, unrolled in kinds:
                     vectors = self.vectors(columns, down, across, flat, across)
-                    yield Columns(
+                    yield ColumnChoice(
                         a, b, rows, columns, down, across, flat, unrolled, vectors * tiles * self.depth
                     )

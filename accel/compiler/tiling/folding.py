@@ -14,13 +14,21 @@ import numpy as np
 from accel.ir import expr as ir
 from accel.ir import primitives as p
 from accel.ir.axes import with_views
+from accel.ir.placement import ceil_div
 from accel.ir.program import Kernel
 from accel.ir.view import Buffer, Shape, View, dense_strides
 
+WORTHWHILE = 0.95
+"""A fold is tried if the array's cycles for an output row fall below this share of what they were."""
+FOLDS_TRIED = 3
+
 
 def sliding_axes(kernel: Kernel) -> Iterator[tuple[View, View, int, int]]:
-    """For constant weights on overlapping windows: the weights, the image, its slowest axis along which
-    they slide, and the window's axis along that."""
+    """For constant weights on overlapping windows: the weights, the image, and two axes.
+
+    Those are the slowest output axis along which the windows slide, and the window's own axis in that
+    direction.
+    """
     reduction, rank = kernel.reduction, len(kernel.shape)
     assert reduction is not None and reduction.factors is not None
     extents = kernel.shape + reduction.extents
@@ -47,15 +55,17 @@ def foldings(kernel: Kernel, array_rows: int) -> Iterator[list[Kernel]]:
         step = abs(image.strides[axis] // image.strides[window])
         taps, height = reduction.extents[window - len(kernel.shape)], kernel.shape[axis]
         filters = math.prod(extent for extent, stride in zip(kernel.shape, image.strides) if not stride)
+        # The array's cycles for one output row: its tiles, times the padded taps, shared by `fold` rows.
         costs = {
-            fold: -(-filters * fold // array_rows) * (taps + (fold - 1) * step) / fold
+            fold: ceil_div(filters * fold, array_rows) * (taps + (fold - 1) * step) / fold
             for fold in range(1, min(array_rows, height) + 1)
         }
-        for fold in sorted((fold for fold in costs if costs[fold] < 0.95 * costs[1]), key=costs.__getitem__)[
-            :3
-        ]:
+        cheaper = [fold for fold in costs if costs[fold] < WORTHWHILE * costs[1]]
+        for fold in sorted(cheaper, key=costs.__getitem__)[:FOLDS_TRIED]:
             whole, rest = divmod(height, fold)
-            cuts = [(0, whole, fold)] + [(whole * fold, 1, rest)] * (rest > 0)
+            cuts = [(0, whole, fold)]
+            if rest:
+                cuts.append((whole * fold, 1, rest))
             yield [_folded(kernel, weights, image, axis, window, *cut) for cut in cuts]
 
 

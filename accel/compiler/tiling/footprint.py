@@ -1,12 +1,22 @@
-"""How the elements that a tile reads lie on chip, so that overlapping windows are loaded once."""
+"""How the elements that a tile reads lie on chip, so that overlapping windows are loaded once.
+
+In a convolution, an output column and a filter tap both move along the same row of the image. Axes whose
+strides are multiples of each other like that are gathered into one *line*, which is loaded once however many
+of them read it. The lines then nest as the axes of an ordinary array on chip.
+
+The array and the lanes read neighbouring addresses, but a strided convolution wants every second or fourth
+element. The line along the columns is therefore dealt into that many planes, called *phases*, within each of
+which the elements are neighbours again.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from accel.compiler.tiling.transfers import Box, Dim
+from accel.compiler.tiling.transfers import Box, Dim, transposing_pitch
 from accel.engine.commands import PHASE_BITS
+from accel.ir.placement import ceil_div
 
 PHASES = 1 << PHASE_BITS
 
@@ -23,9 +33,10 @@ class _Line:
 
 @dataclass(frozen=True)
 class Footprint:
-    """A vector along the tile's `x` axis is contiguous on chip. If `x` moves by 2 or 4 elements, the
-    elements are dealt into that many planes, `plane` apart. Addresses count quarters of an element, the
-    low bits naming the plane."""
+    """A tile's lines. The first runs along the columns, and has `phases` planes, `plane` apart.
+
+    Addresses count quarters of an element, the low two bits naming the plane.
+    """
 
     lines: tuple[_Line, ...]
     phases: int
@@ -56,7 +67,7 @@ class Footprint:
             start -= behind * line.unit
             first += behind * self._quarters(line)
             if line is self.lines[0]:
-                box += [Dim(-(-span // self.phases), line.unit * self.phases, 1)]
+                box += [Dim(ceil_div(span, self.phases), line.unit * self.phases, 1)]
                 box += [Dim(min(self.phases, span), line.unit, self.plane)]
             else:
                 box += [Dim(span, line.unit, line.chip)]
@@ -68,7 +79,7 @@ def footprint(
     tile: Mapping[int, int],
     x: int | None,
     *,
-    slots: int,
+    port_elements: int,
     phased: bool,
     flat: int | None = None,
     unrolled: bool = False,
@@ -82,6 +93,7 @@ def footprint(
     moving = [axis for axis, extent in tile.items() if (extent > 1 and strides[axis]) or axis == x]
     for axis in sorted(moving, key=lambda axis: (abs(strides[axis]), axis != x)):
         stride = strides[axis]
+        # An axis joins a line if it steps along it, and leaves no gap. Otherwise it starts its own.
         for line in reversed(lines):
             multiple, remainder = divmod(stride, line.unit) if line.unit else (0, 1)
             if remainder or abs(multiple) > line.span:
@@ -108,11 +120,14 @@ def footprint(
 
     phases = vector.members[x] if x is not None else 1
     others = sorted((line for line in lines if line is not vector), key=lambda line: flat not in line.members)
-    size = -(-vector.span // phases)
+    size = ceil_div(vector.span, phases)
     for line in others:
-        # Rows along this line are the cheapest to load, and need a pitch of 1 modulo the slots.
+        # Rows along this line are the cheapest to load, which transposes them.
         if line is lines[0] and x is not None and not unrolled:
-            size += (1 - size) % slots
+            size = transposing_pitch(size, port_elements)
         line.chip = size
         size *= line.span
-    return Footprint((vector, *others), phases, size + size % 2 * (phases == 2))
+    if phases == 2:
+        # The descriptor holds half the distance between two planes.
+        size += size % 2
+    return Footprint((vector, *others), phases, size)

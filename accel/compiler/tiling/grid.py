@@ -1,4 +1,4 @@
-"""A kernel's output axes as rows and columns, and the pieces of them that the lanes work on."""
+"""A kernel's output axes as rows and columns, and the subtiles of them that the lanes work on."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from accel.compiler.tiling.transfers import Box, Dim
+from accel.compiler.tiling.transfers import Box, Dim, transposing_pitch
 from accel.ir.view import View
 
 
@@ -30,7 +30,11 @@ class Side(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Positions from `start` on. Of each `pitch` only the first `width` exist, and none from `end`."""
+    """`length` positions of a side, from `start` on.
+
+    Positions are padded to fill the array or the lanes: of each `pitch`, only the first `width` are real
+    outputs, and none from `end` on.
+    """
 
     start: int
     length: int
@@ -68,6 +72,10 @@ class Part(NamedTuple):
     chip: int = 0
     dynamic: int = 0
 
+    @property
+    def last_on_chip(self) -> int:
+        return self.chip + sum((dim.extent - 1) * dim.chip for dim in self.box)
+
 
 def parts(view: View, sides: Sequence[tuple[Side, Span, int]], more: Box = ()) -> list[Part]:
     """The boxes of a view over spans of sides, each side with its stride on chip."""
@@ -93,7 +101,7 @@ def parts(view: View, sides: Sequence[tuple[Side, Span, int]], more: Box = ()) -
 
 
 @dataclass(frozen=True)
-class Dense:
+class DenseLayout:
     """An operand or a result of the lanes, row after row on chip. What does not vary is held once."""
 
     view: View
@@ -110,19 +118,20 @@ class Dense:
         view: View,
         rows: Side,
         columns: Side,
-        piece: tuple[int, int],
-        slots: int,
+        subtile: tuple[int, int],
+        port_elements: int,
         *,
         result: bool = False,
-    ) -> Dense:
+    ) -> DenseLayout:
         by_row, by_column = result or rows.moves(view), result or columns.moves(view)
-        pitch = piece[1] if by_column else 1
+        pitch = subtile[1] if by_column else 1
         if not result and by_row and view.buffer.role != "constant" and rows.of(view.strides, 0)[1] == 1:
-            pitch += (1 - pitch) % slots
-        return cls(
-            view, rows, columns, by_row, by_column, pitch * by_row, pitch * (piece[0] if by_row else 1)
-        )
+            pitch = transposing_pitch(pitch, port_elements)
+        size = pitch * subtile[0] if by_row else pitch
+        return cls(view, rows, columns, by_row, by_column, pitch if by_row else 0, size)
 
     def parts(self, rows: Span, columns: Span) -> list[Part]:
-        sides = [(self.rows, rows, self.pitch)] * self.by_row + [(self.columns, columns, 1)] * self.by_column
+        sides = [(self.rows, rows, self.pitch)] if self.by_row else []
+        if self.by_column:
+            sides.append((self.columns, columns, 1))
         return parts(self.view, sides)

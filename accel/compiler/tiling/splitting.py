@@ -10,6 +10,9 @@ from accel.ir.axes import sliced
 from accel.ir.program import Kernel
 from accel.ir.view import Shape
 
+NARROW_TILES = 4
+"""An image wider than this many array tiles loses little to the padding at the end of each row."""
+
 
 def with_odd_filters_apart(kernel: Kernel, array_rows: int) -> Iterator[tuple[Kernel, Kernel]]:
     """The filters that fill whole tiles, and the few left over, which can then be folded."""
@@ -29,7 +32,7 @@ def with_row_phases(kernel: Kernel, array_columns: int) -> Iterator[Kernel]:
     The rows of a phase are then neighbours on chip, so a vector can run on through them with no copies.
     """
     reduction, width = kernel.reduction, kernel.shape[-1] if kernel.shape else 0
-    if reduction is None or width % array_columns == 0 or width > 4 * array_columns:
+    if reduction is None or width % array_columns == 0 or width > NARROW_TILES * array_columns:
         return
     for _, image, axis, window in sliding_axes(kernel):
         phases, place = image.strides[axis] // image.strides[window], window - len(kernel.shape)

@@ -1,4 +1,9 @@
-"""Boxes of elements as load and store commands, and what they cost on the port."""
+"""Boxes of elements as load and store commands, and what they cost on the port.
+
+A *box* is a strided block of elements. A command moves one as rows, in a nest of up to three loops. One of
+the box's axes becomes the row, whichever is cheapest, and a box with more or longer axes than a command can
+count becomes several commands.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +16,10 @@ from typing import NamedTuple
 
 from accel.engine.commands import TRANSFER_LEVELS, Pattern, Unit, descriptors, loop_steps
 from accel.engine.config import MEMORY_BURSTS, MEMORY_LATENCY, EngineConfig
+from accel.ir.placement import ceil_div
 
 BURST_CYCLES = (MEMORY_LATENCY + 3) / MEMORY_BURSTS
-"""However short a burst is, it holds one of the memory's places for a whole latency."""
+"""However short a burst is, it holds one of the memory's places for its latency and a handshake."""
 
 
 class Dim(NamedTuple):
@@ -29,7 +35,7 @@ Box = tuple[Dim, ...]
 
 
 @dataclass(frozen=True)
-class Burst:
+class Transfer:
     """One command. Its offsets, in elements, are from the box's first element."""
 
     pattern: Pattern
@@ -37,6 +43,11 @@ class Burst:
     chip: int
     dynamic: int
     cycles: float
+
+
+def transposing_pitch(pitch: int, port_elements: int) -> int:
+    """The next pitch at which a load can write a row: its neighbours then fall in different banks."""
+    return pitch + (1 - pitch) % port_elements
 
 
 def joined(dims: Iterable[Dim]) -> Box:
@@ -59,18 +70,22 @@ def _row_cycles(config: EngineConfig, row: Dim, others: Box, size: int, storing:
     span = (row.extent - 1) * row.memory * size
     words = span // config.port_bytes + 1 if aligned else span / config.port_bytes + 1
     held = words * 100 / config.port_percent
-    beats = held if storing else max(held, row.extent / config.slots + 0.5 * (not aligned))
+    # On average, a row that starts inside a word takes half a cycle more to unpack.
+    unpacking = row.extent / config.port_elements + (0 if aligned else 0.5)
+    beats = held if storing else max(held, unpacking)
     return max(beats, BURST_CYCLES * (1 + (words - 1) / config.max_burst))
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def rows(config: EngineConfig, box: Box, size: int, storing: bool) -> tuple[Dim, Box, float]:
+def _cheapest_rows(config: EngineConfig, box: Box, size: int, storing: bool) -> tuple[Dim, Box, float]:
     """The axis along which rows are cheapest, the other axes, and the cycles that the box takes."""
     box = joined(box)
     options = [(Dim(1, 1, 1), box)]
     for place, dim in enumerate(box):
-        spread = dim.chip == 1 if storing else dim.chip % config.slots == 1
-        if spread and not dim.dynamic and storing <= dim.memory <= config.port_bytes // size:
+        spread = dim.chip == 1 if storing else dim.chip % config.port_elements == 1
+        # A load can repeat one element along a row. No row can step further than a port word.
+        least_stride = 1 if storing else 0
+        if spread and not dim.dynamic and least_stride <= dim.memory <= config.port_bytes // size:
             options.append((dim, box[:place] + box[place + 1 :]))
     costs = [
         _row_cycles(config, row, others, size, storing) * math.prod(dim.extent for dim in others)
@@ -81,15 +96,15 @@ def rows(config: EngineConfig, box: Box, size: int, storing: bool) -> tuple[Dim,
 
 
 def cycles(config: EngineConfig, box: Box, size: int, *, storing: bool = False) -> float:
-    return rows(config, box, size, storing)[2]
+    return _cheapest_rows(config, box, size, storing)[2]
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def bursts(
-    config: EngineConfig, box: Box, size: int, storing: bool, grain: float = math.inf
-) -> tuple[Burst, ...]:
-    """The commands that move a box of elements of `size` bytes, each taking about `grain` cycles at most."""
-    row, others, cost = rows(config, box, size, storing)
+def transfers_of(
+    config: EngineConfig, box: Box, size: int, storing: bool, most_cycles: float = math.inf
+) -> tuple[Transfer, ...]:
+    """The commands that move a box of elements of `size` bytes, each taking about `most_cycles` at most."""
+    row, others, cost = _cheapest_rows(config, box, size, storing)
     descriptor = descriptors(config)[Unit.STORE if storing else Unit.LOAD]
     longest = 1 << descriptor.fields["count0"].bits
     others = tuple(sorted(others, key=lambda dim: -dim.extent))
@@ -98,20 +113,23 @@ def bursts(
         *sorted(others[:TRANSFER_LEVELS], key=lambda dim: abs(dim.memory)),
         *others[TRANSFER_LEVELS:],
     ]
-    parts = [1] + [
-        -(-dim.extent // longest) if i < TRANSFER_LEVELS else dim.extent for i, dim in enumerate(dims[1:])
-    ]
-    wanted = round(cost / math.prod(parts) / grain)
+    # How many commands share each axis: the row is whole, and an axis beyond the loops goes index by index.
+    parts = [1, *(ceil_div(dim.extent, longest) for dim in dims[1 : 1 + TRANSFER_LEVELS])]
+    parts += [dim.extent for dim in dims[1 + TRANSFER_LEVELS :]]
+    wanted = round(cost / math.prod(parts) / most_cycles)
     if wanted > 1:
-        widest = max(range(len(dims)), key=lambda i: dims[i].extent if i or len(dims) == 1 else 0)
+        widest = max(range(1, len(dims)), key=lambda axis: dims[axis].extent, default=0)
         parts[widest] = min(parts[widest] * wanted, dims[widest].extent)
     result = []
     for spans in itertools.product(*(even_spans(dim.extent, count) for dim, count in zip(dims, parts))):
         part = [dim._replace(extent=extent) for dim, (_, extent) in zip(dims, spans)]
-        offsets = (sum(start * dim[field] for dim, (start, _) in zip(dims, spans)) for field in (1, 2, 3))
+        starts = [(start, dim) for dim, (start, _) in zip(dims, spans)]
+        memory = sum(start * dim.memory for start, dim in starts)
+        chip = sum(start * dim.chip for start, dim in starts)
+        dynamic = sum(start * dim.dynamic for start, dim in starts)
         share = math.prod(dim.extent for dim in part) / math.prod(dim.extent for dim in dims)
         pattern = descriptor.pack(_fields(part[0], part[1 : 1 + TRANSFER_LEVELS], size, storing))
-        result.append(Burst(pattern, next(offsets), next(offsets), next(offsets), cost * share))
+        result.append(Transfer(pattern, memory, chip, dynamic, cost * share))
     return tuple(result)
 
 
@@ -138,8 +156,8 @@ def nest_fields(levels: int, counts: list[int], strides: dict[str, list[int]]) -
 
 def even_spans(extent: int, count: int, unit: int = 1) -> list[tuple[int, int]]:
     """`count` spans of (start, length) that start at multiples of `unit` and are as equal as can be."""
-    units = -(-extent // unit)
-    edges = [min(-(-units * part // count) * unit, extent) for part in range(count + 1)]
+    units = ceil_div(extent, unit)
+    edges = [min(ceil_div(units * part, count) * unit, extent) for part in range(count + 1)]
     return [(start, end - start) for start, end in itertools.pairwise(edges)]
 
 

@@ -209,7 +209,7 @@ class EngineSession(Session):
         profiles = [
             KernelProfile(kernel.name, kernel.macs * times) for kernel, times in kernels(self.program.steps)
         ]
-        order = [place for places, turns in self.image.marks for _ in range(turns) for place in places]
+        order = [place for places, turns in self.image.kernel_order for _ in range(turns) for place in places]
         log = self.device.link.kernel_log()
         if log is not None and order and len(log) == len(order):
             log[-1] = np.array(list(self.activity.values())) - before

@@ -1,20 +1,22 @@
-"""Issues a routine's passes over one piece of a kernel, with the loads and stores around them."""
+"""Issues a routine's passes over one subtile of a kernel, with the loads and stores around them."""
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from accel.compiler.issue.command import Command
 from accel.compiler.issue.slots import Slot
 from accel.compiler.issue.traffic import Origin, Traffic
-from accel.compiler.lanes.routine import Place, Step
+from accel.compiler.lanes.routine import LaneStep, Place
 from accel.compiler.tiling.footprint import PHASES
-from accel.compiler.tiling.grid import SINGLE, Dense, Part, Span
-from accel.compiler.tiling.plans import Plan
+from accel.compiler.tiling.grid import SINGLE, DenseLayout, Part, Span
+from accel.compiler.tiling.tilings import Tiling
 from accel.compiler.tiling.transfers import nest_fields
 from accel.engine.commands import (
     LANE_DELAY,
@@ -35,7 +37,7 @@ from accel.ir.view import View
 TILE_LOOPS = 2
 """The two inner loops of a drain cover one tile of the array."""
 
-Loop = tuple[int, int, int]
+PassLoop = tuple[int, int, int]
 """A loop of the lanes: its count, and the rows and columns that a turn moves by."""
 
 Sums = Callable[[Place], tuple[int, int]]
@@ -50,6 +52,15 @@ class Operands:
     fields: dict[str, int] = field(default_factory=dict)
 
 
+class _Write(NamedTuple):
+    """Rows of the sums that a pass writes, one a cycle. The first can be read at the time `ready`."""
+
+    half: int
+    first: int
+    rows: int
+    ready: int
+
+
 class LaneIssuer:
     """Issues single passes, with a fence where one would read sums that are still in the pipeline."""
 
@@ -57,9 +68,9 @@ class LaneIssuer:
         self.traffic = traffic
         self.descriptor = descriptors(traffic.config)[Unit.LANES]
         self._clock = 0
-        self._written: list[tuple[int, int, int, int]] = []
+        self._written: list[_Write] = []
 
-    def common_operands(self, step: Step, columns: Span) -> Operands:
+    def common_operands(self, step: LaneStep, columns: Span) -> Operands:
         """A pass's table, and the mask that keeps columns that do not exist out of its count."""
         operands = Operands(fields={"masked": 0})
         if (table := step.table) is not None and table.data is not None:
@@ -69,7 +80,7 @@ class LaneIssuer:
             )
             operands.slots.append(slot)
             operands.fields["table"] = slot.address
-        if step.counts and (mask := _mask(columns)):
+        if step.counts_saturations and (mask := _mask(columns)):
             slot = self.traffic.constant(Memory.MASK, mask, lambda: np.frombuffer(mask, np.uint8))
             operands.slots.append(slot)
             operands.fields |= {"masked": 1, "mask": slot.address}
@@ -79,33 +90,34 @@ class LaneIssuer:
         self,
         pattern: Pattern,
         operands: Operands,
-        beats: int,
+        vectors: int,
         reads: Mapping[str, tuple[int, int]],
         write: tuple[int, int] | None,
         result: Slot | None = None,
         written_rows: int | None = None,
     ) -> Command:
-        """`reads` and `write` are halves and rows of the sums. A reduction writes fewer rows than beats."""
+        """`reads` and `write` are halves and rows of the sums. A reduction writes fewer rows than vectors."""
         fields = operands.fields | {"to_sum0": 0, "to_sum1": 0, "to_out": result is not None, "fence": 0}
-        self._written = [entry for entry in self._written if entry[3] + entry[2] > self._clock]
+        self._written = [each for each in self._written if each.ready + each.rows > self._clock]
         for name, (half, row) in reads.items():
             fields |= {name: Source.SUM0 + half, f"sum{half}": row}
             for other_half, first, rows, ready in self._written:
-                overlaps = half == other_half and first < row + beats and row < first + rows
+                overlaps = half == other_half and first < row + vectors and row < first + rows
+                # Reads and writes both advance a row a cycle, so comparing them at one row is enough.
                 if overlaps and self._clock + SUM_READ_DELAY - row <= ready - first:
                     fields["fence"] = 1
         if fields["fence"]:
             self._written = []
         if write is not None:
             fields |= {f"to_sum{write[0]}": 1, "sum": write[1]}
-            rows = written_rows or beats
-            self._written.append((*write, rows, self._clock + beats - rows + LANE_DELAY))
+            rows = written_rows or vectors
+            self._written.append(_Write(*write, rows, self._clock + vectors - rows + LANE_DELAY))
         if result is not None:
             fields["out"] = result.address
-        self._clock += beats
+        self._clock += vectors
         pattern |= self.descriptor.pack(fields)
         after = [writer for slot in operands.slots for writer in slot.writers]
-        cycles = max(beats, LANE_SPACING) + LANE_DELAY * fields["fence"]
+        cycles = max(vectors, LANE_SPACING) + LANE_DELAY * fields["fence"]
         command = Command(
             Unit.LANES, pattern.bits, pattern.care, cycles, after, result.reader if result else None
         )
@@ -120,31 +132,33 @@ def _mask(columns: Span) -> bytes:
     return b"" if all(mask) else bytes(mask)
 
 
-class Finisher:
-    """Runs a plan's passes over pieces, with their operands laid out row after row."""
+class EpilogueIssuer:
+    """Runs a tiling's passes over subtiles, with their operands laid out row after row."""
 
-    def __init__(self, lanes: LaneIssuer, plan: Plan, least: Mapping[Memory, int] | None = None) -> None:
+    def __init__(self, lanes: LaneIssuer, tiling: Tiling, least: Mapping[Memory, int] | None = None) -> None:
         """Divides the lanes' memories into slots of `least` words or more."""
-        self.lanes, self.traffic, self.plan = lanes, lanes.traffic, plan
-        config, routine = self.traffic.config, plan.routine
+        self.lanes, self.traffic, self.tiling = lanes, lanes.traffic, tiling
+        config, routine = self.traffic.config, tiling.routine
         self._dense = {
-            view: Dense.of(view, plan.rows, plan.columns, plan.piece, config.slots)
+            view: DenseLayout.of(view, tiling.rows, tiling.columns, tiling.subtile, config.port_elements)
             for _, view, _ in routine.loads
         }
         self._results = {
-            view: Dense.of(view, plan.rows, plan.columns, plan.piece, config.slots, result=True)
+            view: DenseLayout.of(
+                view, tiling.rows, tiling.columns, tiling.subtile, config.port_elements, result=True
+            )
             for view in routine.stores
         }
         sizes = dict(least or {})
         for memory, view, _ in routine.loads:
             sizes[memory] = max(sizes.get(memory, 1), self._dense[view].size)
-        sizes[Memory.MASK] = min(round_up(plan.piece[1], config.lanes), config.mask_words)
+        sizes[Memory.MASK] = min(round_up(tiling.subtile[1], config.lanes), config.mask_words)
         for memory, size in sizes.items():
             self.traffic.slots[memory].divide(size)
-        self.traffic.results.divide(plan.piece[0] * plan.piece[1])
-        self._scatters = any(store.add for store in plan.kernel.stores)
-        self._patterns: dict[tuple[Step, tuple[Loop, ...]], Pattern] = {}
-        self._parts = functools.cache(Dense.parts)
+        self.traffic.results.divide(tiling.subtile[0] * tiling.subtile[1])
+        self._scatters = any(store.add for store in tiling.kernel.stores)
+        self._patterns: dict[tuple[LaneStep, tuple[PassLoop, ...]], Pattern] = {}
+        self._parts = functools.cache(DenseLayout.parts)
 
         # A store waits for the last pass that reads what it overwrites.
         root = self.traffic.memory.aliases.root
@@ -156,11 +170,11 @@ class Finisher:
             for view in step.stores
         }
 
-    def _pattern(self, step: Step, loops: tuple[Loop, ...]) -> Pattern:
+    def _pattern(self, step: LaneStep, loops: tuple[PassLoop, ...]) -> Pattern:
         if (step, loops) not in self._patterns:
             fields = step.settings | {"depth": TILE_LOOPS}
-            layouts = {"out": (self.plan.piece[1], 1)} if step.stores else {}
-            if step.counts:
+            layouts = {"out": (self.tiling.subtile[1], 1)} if step.stores else {}
+            if step.counts_saturations:
                 layouts["mask"] = (0, 1)
             for memory, (view, _) in step.loads.items():
                 dense, name, scale = self._dense[view], memory.name.lower(), PHASES if memory in PHASED else 1
@@ -174,7 +188,7 @@ class Finisher:
             self._patterns[step, loops] = self.lanes.descriptor.pack(fields)
         return self._patterns[step, loops]
 
-    def operands(self, step: Step, origin: Origin, rows: Span, columns: Span) -> Operands:
+    def operands(self, step: LaneStep, origin: Origin, rows: Span, columns: Span) -> Operands:
         operands = self.lanes.common_operands(step, columns)
         for memory, (view, plane) in step.loads.items():
             dense = self._dense[view]
@@ -187,17 +201,18 @@ class Finisher:
 
     def run(
         self,
-        steps: tuple[Step, ...],
+        steps: tuple[LaneStep, ...],
         origin: Origin,
         rows: Span,
         columns: Span,
-        loops: tuple[Loop, ...],
+        loops: tuple[PassLoop, ...],
         sums: Sums,
         matrix: Command | None = None,
     ) -> None:
         """`origin` is the block's first element, from which `rows` and `columns` count."""
         config = self.traffic.config
-        beats = rows.length * columns.length // config.lanes
+        vectors = rows.length * columns.length // config.lanes
+        # By the pass after which they may go: each store's view, its parts, and the slot with its values.
         held: dict[int, list[tuple[View, list[tuple[Slot | None, Part]], Slot]]] = {}
         for place, step in enumerate(steps):
             operands = self.operands(step, origin, rows, columns)
@@ -212,11 +227,12 @@ class Finisher:
             reads = {name: sums(place) for name, place in step.reads.items()}
             pattern = self._pattern(step, loops)
             command = self.lanes.issue(
-                pattern, operands, beats, reads, step.write and sums(step.write), result
+                pattern, operands, vectors, reads, step.write and sums(step.write), result
             )
             if step.drains:
-                command.matrix, command.tiles = matrix, beats // (loops[0][0] * loops[1][0])
+                tile_vectors = math.prod(count for count, _, _ in loops[:TILE_LOOPS])
+                command.matrix, command.tiles = matrix, vectors // tile_vectors
             for view, parts, slot in held.get(place, []):
                 self.traffic.store(view, origin, parts, slot, command)
         if self._scatters:
-            self.traffic.written.settle()
+            self.traffic.hazards.settle()

@@ -16,7 +16,7 @@ EARLY_LOADS = 32
 """Only a kernel's first loads can overtake the last stores before it, so only those are compared."""
 
 
-class Written:
+class StoreHazards:
     """Stores finish in order, so a load waits for the last one that touches it."""
 
     def __init__(self, aliases: Aliases) -> None:
@@ -26,7 +26,7 @@ class Written:
         self._recent: dict[Buffer, tuple[np.ndarray, list[Command]]] = {}
         self._loads = 0
 
-    def note(self, view: View, offset: int, box: Box, store: Command) -> None:
+    def record(self, view: View, offset: int, box: Box, store: Command) -> None:
         stores = self._unsettled.setdefault(self._aliases.root(view.buffer)[0], deque(maxlen=RECENT_STORES))
         stores.append((offset, None if view.dynamic else box, store))
 
