@@ -20,12 +20,24 @@ def write_signature(address_bits: int, shape: Any = ELEMENT) -> wiring.Signature
     return wiring.Signature({"enable": Out(1), "address": Out(address_bits), "data": Out(shape)})
 
 
+def fill(m: Module, slots: Any, writes: Any) -> None:
+    """Join one of the load unit's `writes` to a memory's slots, whose addresses may be shorter."""
+    for slot, write in zip(slots, writes, strict=True):
+        m.d.comb += [slot.enable.eq(write.enable), slot.address.eq(write.address), slot.data.eq(write.data)]
+
+
 class Buffer(wiring.Component):
     """`data[i]` is the element at `address + i`, four enabled cycles later.
 
-    Element `e` lies in bank `e % banks`. With `phased`, the address ends in a phase that selects among
-    planes `phase_pitch` apart. With `broadcast`, `same` gives every output the element at `address`.
-    With `aligned`, addresses are multiples of `banks` and there is no rotator.
+    Element `e` lies in bank `e % banks`. With `phased`, the address ends in a phase that selects among planes
+    `phase_pitch` apart. With `broadcast`, `same` gives every output the element at `address`. With `aligned`,
+    addresses are multiples of `banks` and there is no rotator.
+
+    Ports:
+        write: One element a cycle through each of `slots` ports.
+        enable: Low holds the whole read pipeline still.
+        address: With `phase_pitch` and `same`, what to read.
+        data: One element from each bank, `delay` cycles later.
     """
 
     delay = 4

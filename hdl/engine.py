@@ -11,12 +11,13 @@ from amaranth.lib.wiring import In, Out
 from accel.engine.commands import LANE_STREAMS, Unit
 from accel.engine.config import EngineConfig
 from accel.engine.registers import Activity, Fault
+from accel.hdl.buffer import fill
 from accel.hdl.compute.lanes import Lanes
 from accel.hdl.compute.matrix import Matrix
 from accel.hdl.control.dispatch import Dispatcher
 from accel.hdl.control.registers import Registers
 from accel.hdl.transfer.axi import full_signature, lite_signature
-from accel.hdl.transfer.load import Loader, fill
+from accel.hdl.transfer.load import Loader
 from accel.hdl.transfer.port import Port
 from accel.hdl.transfer.store import Storer
 
@@ -28,6 +29,12 @@ class Engine(wiring.Component):
     """An AXI4 manager for memory, AXI4-Lite registers and a level interrupt, all in the `sync` domain.
 
     The dispatcher and the four units are held in reset between runs, so no run sees another's state.
+
+    Ports:
+        m_axi: The memory that holds commands, operands and results.
+        s_axi: The registers.
+        interrupt: High from the end of a run until it is acknowledged, or another starts.
+        trace: What each cycle is charged to, and a pulse as each kernel ends.
     """
 
     def __init__(self, config: EngineConfig) -> None:

@@ -1,4 +1,4 @@
-"""Small pieces that every component uses."""
+"""Small helpers that every component uses."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import data, fifo, memory, stream
+
+NARROW_QUEUE_BITS = 8
+"""A queue up to this wide is read without a register."""
 
 
 def registered(m: Module, value: Any, name: str, shape: Any = None) -> Signal:
@@ -101,14 +104,14 @@ def queue(m: Module, name: str, layout: Any, depth: int) -> tuple[stream.Interfa
     A wide one is registered on both sides: it takes two cycles, and shows new room a cycle late.
     """
     width = data.Layout.cast(layout).size if isinstance(layout, data.Layout) else layout
-    kind = fifo.SyncFIFOBuffered if width > 8 else fifo.SyncFIFO
+    kind = fifo.SyncFIFOBuffered if width > NARROW_QUEUE_BITS else fifo.SyncFIFO
     m.submodules[name] = block = kind(width=width, depth=depth)
     room = Signal(name=f"{name}_room", init=1)
     into, out = (stream.Signature(layout).create(path=(name, end)) for end in ("in", "out"))
     m.d.comb += [
         block.w_data.eq(into.payload),
         block.w_en.eq(fires(into)),
-        into.ready.eq(room if width > 8 else block.w_rdy),
+        into.ready.eq(room if width > NARROW_QUEUE_BITS else block.w_rdy),
         out.payload.eq(block.r_data),
         out.valid.eq(block.r_rdy),
         block.r_en.eq(out.ready),
@@ -118,4 +121,5 @@ def queue(m: Module, name: str, layout: Any, depth: int) -> tuple[stream.Interfa
 
 
 def fires(channel: Any) -> Any:
+    """Whether a stream moves a value in this cycle."""
     return channel.valid & channel.ready

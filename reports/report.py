@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from accel.compiler.image import compile_program
-from accel.engine.commands import Unit
+from accel.engine.commands import WORD_BYTES, Unit
 from accel.engine.config import EngineConfig
 from accel.engine.registers import Activity
 from accel.hdl.boards.board import Board
@@ -50,28 +50,53 @@ def performance_report(
     prepare_seconds: float | None = None,
     workers: int = 0,
 ) -> dict[str, Any]:
-    """Cycles are those of the simulated memory, as `accel sim` counts them; `system` has the board's.
+    """Predict a program's cycles, resources and speed-up on an engine and a board, without RTL.
 
-    `useful` is a target's. With `advise`, the model is also run on each doubling of a part of the engine,
-    by `workers` other processes if there are any.
+    Args:
+        program: A compiled graph, or a target's `program`.
+        engine: A preset's name, a TOML file or a configuration. By default, the board's own.
+        board: A board's name, its TOML or Python file, or a `Board`. By default, the engine's namesake, or
+            else `de2i150`.
+        useful: A target's `useful`: by kernel, the share of its multiply-adds that count towards utilisation.
+        advise: Also predict each doubling of a part of the engine, to say which would help most.
+        host_seconds: The host's measured time for a run without the engine, in place of the board's assumed
+            rate.
+        prepare_seconds: Likewise, its time to prepare a run's inputs.
+        workers: Further processes for the doublings, on Linux.
+
+    Returns:
+        What `accel report --json` predicts, as plain data. `summary` is a sentence on what limits the design.
+        `cycles` are those of the simulated memory, as `accel sim` counts them; `system` has the board's.
+
+    Raises:
+        InputError: If the program computes nothing or does not fit the engine's memory, or if the engine, the
+            board or a time cannot be used.
+
+    Example:
+        >>> program = accel.load_target("matmul:m=16,n=16,k=64").program
+        >>> report = accel.performance_report(program, "tiny", advise=False)
+        >>> report["macs"], report["limit"]
+        (16384, 'array')
     """
     require_work(program)
     config, board = paired(engine, board)
     options = doublings(config) if advise else {}
     part, shares = cropped(program)
     # A cropped program is tried on this engine too, and only the ratios are used.
-    tried = [*([config] if options and part is not program else []), *options.values()]
+    tried = list(options.values())
+    if options and part is not program:
+        tried.insert(0, config)
     memory = memory_model(board, config)
     # A small program compiles so quickly that a worker can predict it on the board's memory meanwhile.
-    aside = [(config, memory)] if workers and part is program and memory != MemoryModel() else []
+    for_worker = [(config, memory)] if workers and part is program and memory != MemoryModel() else []
     if workers > 1 and part is not program:
         # The whole program takes longer than all the trials, so it keeps a core.
         workers -= 1
-    with Trials([part], config.own_primitives, min(workers, len(aside) + len(tried))) as trials:
-        results = trials.run([*aside, *((each, None) for each in tried)])
+    with Trials([part], config.own_primitives, min(workers, len(for_worker) + len(tried))) as trials:
+        results = trials.run([*for_worker, *((each, None) for each in tried)])
         image = compile_program(program, config)
         prediction = predict(image)
-        if aside:
+        if for_worker:
             trial = next(results)
             assert not isinstance(trial, str), "it has just compiled here"
             on_board = int(trial[0].sum())
@@ -123,7 +148,7 @@ def _figures(config: EngineConfig, macs: int, prediction: Prediction, rows: slic
         "array": causes[Activity.ARRAY],
         "lanes": float(units[Unit.LANES]),
         "port": sum(traffic.values()) / config.port_bytes,
-        "dispatcher": traffic["commands"] / 4,
+        "dispatcher": traffic["commands"] / WORD_BYTES,
     }
     return {
         "cycles": sum(causes),

@@ -54,22 +54,21 @@ def squeezed(kernel: Kernel) -> Kernel:
 def coalesced(kernel: Kernel, *, reduced: bool = True) -> Kernel:
     """The kernel with as few axes as its views allow, among its own and, if asked, the reduced ones."""
     rank = len(kernel.shape)
-    shape, axes = _runs(
-        kernel.shape, 0, kernel.reads + [part for view in kernel.writes for part in view.parts()]
-    )
+    written = [part for view in kernel.writes for part in view.parts()]
+    shape, axes = _joined_axes(kernel.shape, 0, kernel.reads + written)
     kernel = with_views(kernel, shape, keeping_axes(axes, 0, rank))
 
     def rule(expr: Expr) -> Expr:
         if not (reduced and isinstance(expr, Reduce)):
             return expr
-        extents, kept = _runs(expr.extents, len(shape), views([expr.body]))
+        extents, kept = _joined_axes(expr.extents, len(shape), views([expr.body]))
         (body,) = map_views([expr.body], keeping_axes(kept, len(shape), len(shape) + len(expr.extents)))
         return reduce(expr.primitive, extents, body, (expr.low, expr.high))
 
     return kernel.storing(rewrite(kernel.values, rule))
 
 
-def _runs(extents: Shape, first: int, all_views: list[View]) -> tuple[Shape, list[int]]:
+def _joined_axes(extents: Shape, first: int, all_views: list[View]) -> tuple[Shape, list[int]]:
     """Join axes that every view steps through as one. Returns the extents, and each run's inner axis."""
     runs: list[tuple[int, int]] = []
     for axis, extent in enumerate(extents, first):

@@ -1,4 +1,9 @@
-"""Fuse kernels that meet element by element, and drop the stores that nothing reads."""
+"""Fuse kernels that meet element by element, and drop the stores that nothing reads.
+
+Steps are taken in order, and each absorbs the earlier kernels that it depends on for as long as it can. Two
+kernels merge if they have one shape, at most one reduction between them, and the second reads what the first
+writes only at the same index. Such a load is replaced by the stored value, which often leaves the store dead.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +27,8 @@ def optimise(steps: Sequence[Step]) -> tuple[Step, ...]:
 
 @dataclass(eq=False)
 class _Group:
+    """A step, which may be several merged, with the groups that must run before it."""
+
     step: Step
     position: int
     reads: set[Buffer]
@@ -74,6 +81,7 @@ def _ancestors(start: set[_Group]) -> set[_Group]:
 
 
 def _in_order(groups: list[_Group]) -> tuple[Step, ...]:
+    """The steps in an order that their dependencies allow, and otherwise as they came."""
     sorter = graphlib.TopologicalSorter({group: group.after for group in groups})
     sorter.prepare()
     ready: list[tuple[int, _Group]] = []
@@ -88,6 +96,7 @@ def _in_order(groups: list[_Group]) -> tuple[Step, ...]:
 
 
 def _merged(first: Step, second: Step) -> Kernel | None:
+    """One kernel that does what the two do in turn, if there is one."""
     if isinstance(first, Loop) or isinstance(second, Loop) or first.shape != second.shape:
         return None
     if any(view.dynamic for view in first.writes + second.writes):

@@ -31,6 +31,8 @@ LARGEST_WORK = 1 << 44
 
 LARGEST_RANK = 32
 LARGEST_FRACTION = 900
+"""Fraction bits, either way, with which a port's real values are still normal float64s."""
+LARGEST_SHIFT = 63
 
 _ARITY = {p.ABS: 1, p.BIT_LENGTH: 1, p.SELECT: 3, p.SATURATE: 3}
 
@@ -90,7 +92,10 @@ def check_operands(primitive: p.Primitive, operands: Sequence[ir.Expr]) -> None:
     _require(len(operands) == _ARITY.get(primitive, 2), f"{primitive} has {len(operands)} operands")
     _require(all(each.bits <= VALUE_BITS for each in operands), f"a value needs over {VALUE_BITS} bits")
     if primitive in (p.SHIFT, p.ROUND):
-        _require(operands[1].low >= 0 and operands[1].high <= 63, "a shift is not from 0 to 63")
+        _require(
+            operands[1].low >= 0 and operands[1].high <= LARGEST_SHIFT,
+            f"a shift is not from 0 to {LARGEST_SHIFT}",
+        )
     if primitive is p.SELECT:
         _require(operands[0].low >= 0 and operands[0].high <= 1, "a condition is not 0 or 1")
     if primitive is p.SATURATE:
@@ -125,6 +130,7 @@ def _check_view(view: View, shape: Shape) -> None:
 
 
 def _is_one_to_one(strides: Shape, shape: Shape) -> bool:
+    """True if each stride steps past all that the smaller ones reach, so that no two indices meet."""
     reach = 0
     for stride, extent in sorted((abs(stride), n) for stride, n in zip(strides, shape) if n > 1):
         if stride <= reach:
@@ -146,10 +152,10 @@ def _check_values(roots: Sequence[ir.Expr], shape: Shape, *, reduced: bool = Fal
             _require(not reduced and expr.primitive in (p.ADD, p.MAX), "a reduction is nested or unknown")
             _check_shape(expr.extents)
             _check_values([expr.body], shape + expr.extents, reduced=True)
-            _require(_holds(expr, shape), "a sum may leave its stated range")
+            _require(_bounds_hold(expr, shape), "a sum may leave its stated range")
 
 
-def _holds(total: ir.Reduce, shape: Shape) -> bool:
+def _bounds_hold(total: ir.Reduce, shape: Shape) -> bool:
     counted = ir.reduce(total.primitive, total.extents, total.body)
     if total.low <= counted.low and counted.high <= total.high:
         return True
@@ -226,8 +232,10 @@ class _Memory:
         self.zero.discard(buffer)
         if not view.dynamic and math.prod(shape) == buffer.size:
             self.whole.add(buffer)
-            self.zero.update([buffer] if low == high == 0 else [])
+            if low == high == 0:
+                self.zero.add(buffer)
         elif not view.dynamic and not self.is_defined(buffer):
             written = self.partial.setdefault(buffer, np.zeros(buffer.size, np.bool_))
             view.of(written, shape)[...] = True
-            self.whole.update([buffer] if written.all() else [])
+            if written.all():
+                self.whole.add(buffer)

@@ -111,6 +111,7 @@ def span(view: View, shape: Shape) -> tuple[int, int]:
 
 def reshaped_strides(strides: Shape, old: Shape, new: Shape) -> Shape | None:
     """Strides that visit the same elements in the same order over another shape, if there are any."""
+    # Join the old axes into evenly spaced runs, innermost first, then divide those among the new axes.
     runs: list[tuple[int, int]] = []
     for extent, stride in zip(reversed(old), reversed(strides), strict=True):
         if runs and stride == runs[-1][0] * runs[-1][1]:

@@ -1,4 +1,8 @@
-"""Which part of each kernel each share computes, found from a stage's last kernel backwards."""
+"""Which part of each kernel each share computes, found from a stage's last kernel backwards.
+
+The last kernel is cut evenly. Each earlier one is cut so that a share computes whatever its later kernels
+read, along the axis on which the shares overlap least.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +21,9 @@ _LOOP_PASSES = 4
 
 _VECTOR = 16
 """Long axes are cut at multiples of this, which fill vectors and tiles."""
+
+_LONG_SHARE = 8 * _VECTOR
+"""An axis is long if each share has this much of it, so that rounding unbalances them little."""
 
 
 def box(kernel: Kernel) -> Shape:
@@ -70,11 +77,9 @@ class Cut:
 def _covering(kernel: Kernel, axis: int, needs: Ranges) -> Cut:
     """Widen the needs until each index has exactly one owner, who counts its saturations."""
     starts, stops = needs
-    order = [
-        share
-        for share in np.lexsort((-np.arange(len(starts)), stops, starts))
-        if starts[share] < stops[share]
-    ]
+    # Shares in order of their starts. Of those with equal needs, the first share comes last and owns them.
+    ranked = np.lexsort((-np.arange(len(starts)), stops, starts))
+    order = [share for share in ranked if starts[share] < stops[share]]
     bounds = [0, *starts[order[1:]], box(kernel)[axis]]
     first, owned, last = np.zeros((3, len(starts)), np.int64)
     first[order], owned[order] = bounds[:-1], bounds[1:]
@@ -97,18 +102,18 @@ class Cutter:
         False for a loop whose shares depend on each other; no more can then be added.
         """
         if not isinstance(step, Loop):
-            self._record(self._chosen(step) if axis is None else self._even(step, axis))
+            self._record(self._for_readers(step) if axis is None else self._even(step, axis))
             return True
         inside = [kernel for kernel, _ in kernels([step])]
         for _ in range(_LOOP_PASSES):
-            before = [self._outline(kernel) for kernel in inside]
+            before = [self._snapshot(kernel) for kernel in inside]
             for kernel in reversed(inside):
                 self.add(kernel, axis if not self.cuts else None)
-            if before == [self._outline(kernel) for kernel in inside]:
+            if before == [self._snapshot(kernel) for kernel in inside]:
                 return True
         return False
 
-    def _outline(self, kernel: Kernel) -> object:
+    def _snapshot(self, kernel: Kernel) -> object:
         cut = self.cuts.get(kernel)
         return cut and (cut.axis, np.array(cut.indices).tolist())
 
@@ -122,14 +127,14 @@ class Cutter:
     def _even(self, kernel: Kernel, axis: int) -> Cut:
         """In proportion to the weights. What cannot be cut goes to the first share."""
         extent, shares = box(kernel)[axis], len(self._bounds) - 1
-        unit = _VECTOR if extent >= 8 * _VECTOR * shares else 1
+        unit = _VECTOR if extent >= _LONG_SHARE * shares else 1
         bounds = np.rint(self._bounds * (extent // unit)).astype(np.int64) * unit
         bounds[-1] = extent
         if extent == 1:
             bounds[1:] = 1
         return Cut(kernel, axis, (bounds[:-1], bounds[1:]), bounds[1:])
 
-    def _chosen(self, kernel: Kernel) -> Cut:
+    def _for_readers(self, kernel: Kernel) -> Cut:
         axes = [] if scatters(kernel) else [axis for axis, extent in enumerate(kernel.shape) if extent > 1]
         needs = self._needs(kernel, axes or [UNCUT])
         if needs and all((starts < stops).any() for starts, stops in needs.values()):

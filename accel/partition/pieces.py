@@ -100,7 +100,8 @@ class _Builder:
             if is_fed or is_wanted:
                 name = self.names[buffer] = str(len(ports))
                 ports[name] = Port(local, (local.size,), Format(signed_bits(local.low, local.high)))
-                uploads |= {name: (buffer, self.windows[buffer])} if is_fed else {}
+                if is_fed:
+                    uploads[name] = (buffer, self.windows[buffer])
         program = Program(ports, tuple(self._steps(steps)))
         owned = [each for cut in self.cuts.values() for each in self._owned(cut, wanted)]
         return Piece(self.share, program, uploads, owned, self.origins)
@@ -116,7 +117,9 @@ class _Builder:
         is_full = len({cut.kernel for cut in writers}) == 1 and sum(map(self._written, writers)) == size
         role: Role = "temporary"
         if is_fed or is_wanted:
-            role = "input" if not writers else "output" if is_full and not is_fed else "state"
+            role = "output" if is_full and not is_fed else "state"
+            if not writers:
+                role = "input"
         local = Buffer(buffer.name, size, low, high, role)
         if role == "state":
             local.data = np.full(size, buffer.blank, local.dtype)
@@ -150,6 +153,7 @@ class _Builder:
         if kernel.stores[0].add:
             local = self.buffers[kernel.writes[0].buffer]
             yield Kernel(kernel.name, (local.size,), (Store(View.whole(local, (local.size,)), ir.const(0)),))
+        # A share counts the saturations of what it owns, so its halo needs a kernel that counts none.
         quiet = ir.rewrite(kernel.values, _uncounted)
         parts = [(kernel, start, owned), (kernel.storing(quiet), owned, stop)]
         for whole, first, last in [(kernel, start, stop)] if quiet == kernel.values else parts:
@@ -162,7 +166,9 @@ class _Builder:
         if start == owned:
             return
         part = kernel if cut.axis == UNCUT else sliced(kernel, cut.axis, start, owned - start)
-        fold = None if not cut.is_partial else kernel.reduction.primitive if kernel.reduction else ADD
+        fold = None
+        if cut.is_partial:
+            fold = kernel.reduction.primitive if kernel.reduction else ADD
         for view in (view for view in part.writes if view.buffer in wanted):
             shape = (view.buffer.size,) if view.dynamic else part.shape
             target = View.whole(view.buffer, shape) if view.dynamic else view

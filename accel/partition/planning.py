@@ -1,4 +1,9 @@
-"""Choosing a program's stages: for speed on several devices, or to fit one device's memory."""
+"""Choosing a program's stages: for speed on several devices, or to fit one device's memory.
+
+The choice is greedy, from the last step backwards. Each axis of that step gives a candidate stage, which
+grows while it pays and fits. The best is taken, and the search goes on before it. Steps that gain nothing
+from a cut run whole, and neighbouring ones share a stage.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +31,9 @@ _WORTHWHILE = 0.9
 _LINE = 32
 """Elements that memory moves together, so that a cut across rows costs more than one along them."""
 
+_EXPRESSIONS_PER_OPERATION = 4
+"""The expressions of a fused kernel stay in registers, so this many count as one operation."""
+
 _MOST_PIECES = 256
 _SMALLER = 0.8
 """A piece that is to be cut again must be at most this share of its kernel's bytes."""
@@ -42,7 +50,7 @@ class Speed:
     @classmethod
     def nominal(cls, weight: float = 1.0) -> Speed:
         """About a processor's, for when only proportions are known."""
-        return cls(1e11 * weight, 1e-4, 2e-10)
+        return cls(rate=1e11 * weight, latency=1e-4, per_byte=2e-10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +76,8 @@ class Repeat:
 Partition = list[Stage | Repeat]
 
 
-def stages(plan: Partition) -> Iterator[Stage]:
-    for part in plan:
+def stages(partition: Partition) -> Iterator[Stage]:
+    for part in partition:
         yield from stages(part.body) if isinstance(part, Repeat) else [part]
 
 
@@ -81,13 +89,13 @@ def for_speed(program: Program, speeds: Sequence[Speed], *, insist: bool = False
         found = [each for each in _candidates(steps, speeds, users, math.inf) if each.is_shared]
         gains = [each for each in found if insist or each.seconds < _WORTHWHILE * each.alone]
         if gains:
-            return min(gains, key=_ratio)
+            return min(gains, key=_relative_time)
         # Trying again only one step earlier would find much the same, and make planning quadratic.
         passed = min((each.taken for each in found), default=0) // 2
         is_plain = passed > 1 and not any(isinstance(step, Loop) for step in steps[-passed:])
         return _Candidate((Stage(tuple(steps[-passed:])),), passed) if is_plain else None
 
-    return _plan(program.steps, choose, math.inf)
+    return _partition(program.steps, choose, math.inf)
 
 
 def for_memory(program: Program, room: int) -> Partition:
@@ -97,19 +105,22 @@ def for_memory(program: Program, room: int) -> Partition:
     def choose(steps: Sequence[Step]) -> _Candidate | None:
         if (size := _bytes(steps[-1:])) <= room:
             return None
+        # Twice the fewest pieces leaves room for halos. Large halos may need more.
         pieces = 2 * math.ceil(size / room)
         for count in (pieces, 4 * pieces):
-            if count <= _MOST_PIECES and (
-                found := _candidates(steps, [Speed.nominal()] * count, users, room)
-            ):
-                return min(found, key=_ratio)
+            found = (
+                _candidates(steps, [Speed.nominal()] * count, users, room) if count <= _MOST_PIECES else []
+            )
+            if found:
+                return min(found, key=_relative_time)
         if isinstance(steps[-1], Loop):
             return None
+        # No one axis is enough, so cut this kernel in four, and leave each piece to be cut again.
         if found := _candidates(steps[-1:], [Speed.nominal()] * 4, users, _SMALLER * size):
             return min(found, key=lambda candidate: candidate.largest)
         raise NoRoomError(f"the kernel '{steps[-1].name}' cannot be cut into pieces of {room:,} bytes", room)
 
-    return _plan(program.steps, choose, room)
+    return _partition(program.steps, choose, room)
 
 
 def _bytes(steps: Sequence[Step]) -> int:
@@ -132,26 +143,26 @@ class _Candidate:
         return any(np.count_nonzero(cut.fractions) > 1 for cut in (self.parts[0].cuts or {}).values())
 
 
-def _ratio(candidate: _Candidate) -> float:
+def _relative_time(candidate: _Candidate) -> float:
     return candidate.seconds / candidate.alone
 
 
-def _plan(
+def _partition(
     steps: Sequence[Step], choose: Callable[[Sequence[Step]], _Candidate | None], room: float
 ) -> Partition:
     """From the last step backwards, since what a share computes follows from what is read later."""
-    plan: Partition = []
+    partition: Partition = []
     while steps:
         last, parts = steps[-1], [Stage((steps[-1],))]
         if candidate := choose(steps):
             parts = list(candidate.parts)
-        elif isinstance(last, Loop) and not is_whole(body := _plan(last.body, choose, room)):
-            plan, parts = [Repeat(last.count, body), *plan], []
+        elif isinstance(last, Loop) and not is_whole(body := _partition(last.body, choose, room)):
+            partition, parts = [Repeat(last.count, body), *partition], []
         for part in reversed(parts):
-            joined = _joined(part, plan[0], room) if plan else None
-            plan = [joined, *plan[1:]] if joined else [part, *plan]
+            joined = _joined(part, partition[0], room) if partition else None
+            partition = [joined, *partition[1:]] if joined else [part, *partition]
         steps = steps[: -(candidate.taken if candidate else 1)]
-    return plan
+    return partition
 
 
 def _joined(first: Stage, second: Stage | Repeat, room: float) -> Stage | None:
@@ -163,8 +174,8 @@ def _joined(first: Stage, second: Stage | Repeat, room: float) -> Stage | None:
     return Stage(steps, None, first.origins | second.origins) if fits else None
 
 
-def is_whole(plan: Partition) -> bool:
-    return len(plan) <= 1 and all(isinstance(part, Stage) and not part.cuts for part in plan)
+def is_whole(partition: Partition) -> bool:
+    return len(partition) <= 1 and all(isinstance(part, Stage) and not part.cuts for part in partition)
 
 
 def _candidates(
@@ -175,6 +186,7 @@ def _candidates(
     found = []
     for axis in (axis for axis, extent in enumerate(box(last)) if extent > 1):
         is_partial = axis >= len(last.shape) or scatters(last)
+        # Parts of a result can be joined only outside a loop, and a scatter's only if it adds.
         if is_partial and (steps[-1] is not last or scatters(last) != last.stores[0].add):
             continue
         ending, rest, origins = steps[-1], [], {}
@@ -195,7 +207,9 @@ def _work(cut: Cut, fractions: np.ndarray) -> np.ndarray:
     """A kernel's work for these fractions of its cut axis. What does not move along it is read whole."""
     kernel = cut.kernel
     terms = kernel.macs or OPERATION * kernel.operations
-    work = fractions * (terms + OPERATION * math.prod(kernel.shape) * len(ir.walk(kernel.values)) / 4)
+    work = fractions * (
+        terms + OPERATION * math.prod(kernel.shape) * len(ir.walk(kernel.values)) / _EXPRESSIONS_PER_OPERATION
+    )
     for access in reads(kernel) + writes(kernel):
         moving = [extent for extent, stride in zip(access.box, access.view.strides) if stride]
         elements = OPERATION * min(math.prod(moving), access.view.buffer.size)
@@ -222,9 +236,10 @@ class _Estimate:
         """Take steps from the end until halos cost more than an exchange would, and return how many."""
         halos = 0.0
         for taken, step in enumerate(reversed(steps)):
-            if (taken and self._sums_over_samples(step)) or not self.cutter.add(
-                step, None if taken else axis
-            ):
+            if taken and self._sums_over_samples(step):
+                return taken
+            # Only the last step's axis is given. The others are cut as their readers need.
+            if not self.cutter.add(step, None if taken else axis):
                 return taken
             inside = [(self.cutter.cuts[kernel], times) for kernel, times in kernels([step])]
             works = [times * float(_work(cut, np.ones(1))[0]) for cut, times in inside]

@@ -20,9 +20,11 @@ Ranges = tuple[np.ndarray, np.ndarray]
 """Each share's start and stop. A share that has nothing has a stop at or below its start."""
 
 _FAR = 1 << 40
+"""Beyond the end of any buffer."""
 
 
 def hull(ranges: Iterable[Ranges]) -> Ranges:
+    """For each share, the least range that holds all of its ranges that are not empty."""
     starts, stops = map(np.array, zip(*ranges))
     held = starts < stops
     return np.where(held, starts, _FAR).min(0), np.where(held, stops, 0).max(0)

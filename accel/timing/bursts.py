@@ -1,4 +1,8 @@
-"""Loads and stores as the bursts that they put on the port."""
+"""Loads and stores as the bursts that they put on the port.
+
+Commands are expanded into rows, and rows into bursts, as whole arrays. A burst has two lengths: its *words*
+on the port, and the *beats* in which the unit packs or unpacks their elements. The longer one sets its time.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ import numpy as np
 
 from accel.engine.commands import NARROW, NARROW_SLOTS, TRANSFER_LEVELS
 from accel.engine.config import EngineConfig
-from accel.timing.stream import Commands, rows_of
+from accel.timing.blocks import Commands, rows_of
 
 ROW_CYCLES = 2
 """The least time for a row. An indexed one takes the sequencer a cycle more."""
@@ -50,7 +54,7 @@ def _row_addresses(commands: Commands, part: slice) -> tuple[np.ndarray, np.ndar
         address += (turn - outer) * commands.field(f"address_step{level}", part)[command]
         turn = outer
     indexed = np.flatnonzero(commands.field("indexed", part)[command])
-    address[indexed] += SCATTER * np.arange(len(indexed)) * commands.grains[part][command[indexed]]
+    address[indexed] += SCATTER * np.arange(len(indexed)) * commands.alignments[part][command[indexed]]
     return command, address
 
 
@@ -59,16 +63,18 @@ def bursts(config: EngineConfig, commands: Commands, part: slice, *, storing: bo
     word, block = config.port_bytes, config.port_bytes * config.max_burst
     command, address = _row_addresses(commands, part)
     span = commands.field("span", part)[command]
-    delay = (_expanded(commands.turns[part])[1] + 1) * (ROW_CYCLES + commands.field("indexed", part))[command]
-    pieces = (address % block + span) // block + 1
-    row, piece = _expanded(pieces)
+    _, row_number = _expanded(commands.turns[part])
+    delay = (row_number + 1) * (ROW_CYCLES + commands.field("indexed", part))[command]
+    row_bursts = (address % block + span) // block + 1
+    # From here on, arrays have an entry for each burst.
+    row, nth = _expanded(row_bursts)
     command, address, span = command[row], address[row] % block, span[row]
-    first = np.maximum(address, piece * block) // word
-    last = np.minimum(address + span, (piece + 1) * block - 1) // word
+    first = np.maximum(address, nth * block) // word
+    last = np.minimum(address + span, (nth + 1) * block - 1) // word
 
     stride, elements = commands.field("stride", part)[command], commands.field("length", part)[command] + 1
     narrow = False if storing else np.isin(commands.field("memory", part), NARROW)[command]
-    slots = np.where(narrow, NARROW_SLOTS, config.port_elements)
+    per_beat = np.where(narrow, NARROW_SLOTS, config.port_elements)
 
     def before(index: np.ndarray) -> np.ndarray:
         """The row's elements that lie before a word."""
@@ -77,35 +83,40 @@ def bursts(config: EngineConfig, commands: Commands, part: slice, *, storing: bo
         return np.clip(count, 0, elements)
 
     def beats_in(index: np.ndarray) -> np.ndarray:
-        return -((before(index) - before(index + 1)) // slots)
+        elements_in_word = before(index + 1) - before(index)
+        return -(-elements_in_word // per_beat)
 
     words, head, tail = last - first + 1, beats_in(first), beats_in(last)
-    inner = -(-word // (np.maximum(stride, 1) * slots))
+    inner = -(-word // (np.maximum(stride, 1) * per_beat))
     beats = head + np.maximum(words - 2, 0) * inner + tail * (words > 1)
-    beats = np.where(pieces[row] == 1, np.maximum(beats, ROW_CYCLES), beats)
+    beats = np.where(row_bursts[row] == 1, np.maximum(beats, ROW_CYCLES), beats)
+    # Two registers hold a word each: a store's first two words, or a load's last two. Their beats can run
+    # while the port does something else, all but one for each.
     near, far = (head, tail) if storing else (tail, head)
     beside = np.select([words > 2, words == 2], [inner, far], 1 if storing else np.roll(tail, 1))
-    issued = np.append(np.zeros(ROWS_AHEAD + 1, np.int64), np.cumsum(pieces))
+    slack = near + beside - 2
+    issued = np.append(np.zeros(ROWS_AHEAD + 1, np.int64), np.cumsum(row_bursts))
     held_by, closing = issued[row + 1], np.diff(command, append=-1) != 0
     awaited = np.bincount(held_by[closing], minlength=len(row) + 1)[1:] > 0
-    columns = (command + 1, words, beats, near + beside - 2, delay[row], held_by, closing, awaited)
+    columns = (command + 1, words, beats, slack, delay[row], held_by, closing, awaited)
     return list(map(Burst._make, rows_of(*columns)))
 
 
 def average_traffic(config: EngineConfig, commands: Commands) -> tuple[np.ndarray, np.ndarray]:
     """Each command's bursts and port words, averaged over the alignments that its rows could have."""
     span = commands.field("span")
-    grain = (
+    alignment = (
         commands.field("address")
         | config.port_bytes * config.max_burst
-        | commands.grains * commands.field("indexed")
+        | commands.alignments * commands.field("indexed")
     )
     for level in range(TRANSFER_LEVELS):
-        grain |= commands.field(f"address_step{level}") * (commands.counts[level] > 1)
-    grain &= -grain
+        alignment |= commands.field(f"address_step{level}") * (commands.counts[level] > 1)
+    # The lowest bit set in any address or step is the alignment of them all.
+    alignment &= -alignment
 
     def touched(unit: int) -> np.ndarray:
-        step = np.minimum(grain, unit)
+        step = np.minimum(alignment, unit)
         return commands.turns * (1 + span // step * step / unit)
 
     return touched(config.port_bytes * config.max_burst), touched(config.port_bytes)

@@ -1,24 +1,27 @@
 """The dispatcher and the four units, command by command.
 
-Each is a process that appends the times of its events to lists. `yield times, n` waits until entry `n` of
+Each is a coroutine that appends the times of its events to lists. `yield times, n` waits until entry `n` of
 such a list is known, and gives it. A list starts with an entry for "none", so entry `n` is the nth event.
+There is no clock: a coroutine works out its next time as the latest of those that it waits for, and runs as
+far ahead as it can. Only the port, where transfers compete, takes its events in order of time.
 """
 
 from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
 from math import inf
 from typing import Any
 
 import numpy as np
 
-from accel.engine.commands import FETCH_AHEAD, LANE_DELAY, LANE_SPACING, Control, Memory, Unit
+from accel.engine.commands import FETCH_AHEAD, LANE_DELAY, LANE_SPACING, WORD_BYTES, Control, Memory, Unit
 from accel.engine.config import FETCH_BURST
+from accel.timing.blocks import BasicBlock, block_words, rows_of, union
 from accel.timing.bursts import Burst, bursts
 from accel.timing.port import BURST_DELAY, Client, MemoryModel, serve
-from accel.timing.stream import Stretch, block_words, rows_of, union
 
 Process = Generator[tuple[list[float], int], float, None]
 
@@ -43,28 +46,38 @@ END_DELAY = 2
 
 BLOCKS_AHEAD = FETCH_AHEAD // FETCH_BURST
 IN_HAND = 2
-"""The commands that a unit has when a part of a stretch begins: one runs, and one waits."""
+"""The commands that a unit has when a part of a basic block begins: one runs, and one waits."""
 
 _NEVER: tuple[list[float], int] = ([], 0)
 
 
+@dataclass(slots=True)
+class _Waiting:
+    """A coroutine that waits for entry `index` of `times`."""
+
+    times: list[float]
+    index: int
+    send: Callable[[float], tuple[list[float], int]]
+
+
 class Player:
-    """Plays a stretch, or its words from `first` to `last` with everything before them done.
+    """Plays a basic block, or its words from `first` to `last` with everything before them done.
 
     `parts` are the commands that take part. `starts` and `ends` have the times of those that could run, and
     `multiplying` and `working` the intervals in which the array and the lanes did.
     """
 
     def __init__(
-        self, stretch: Stretch, memory: MemoryModel, first: int = 0, last: int | None = None
+        self, basic_block: BasicBlock, memory: MemoryModel, first: int = 0, last: int | None = None
     ) -> None:
-        self.stretch, self.config = stretch, stretch.config
+        self.basic_block, self.config = basic_block, basic_block.config
         block = block_words(self.config)
-        self._first, self._last = first // block * block, min(last or stretch.length, stretch.length)
+        self._first, self._last = first // block * block, min(last or basic_block.length, basic_block.length)
         self._choose_parts()
         self.multiplying: list[tuple[float, float]] = []
         self.working: list[tuple[float, float]] = []
         self._dealt = [[-inf] * (1 + early) for early in self._early]
+        # For each run of tiles: when the array has finished its first, and when the lanes have read its last.
         self._captured, self._released = [-inf], [-inf]
         self._jump = 0.0
 
@@ -72,14 +85,25 @@ class Player:
         delay = REQUEST_DELAY - BURST_DELAY
         self._fetch = Client(Burst(number, FETCH_BURST, FETCH_BURST, delay=delay) for number in blocks)
         (load, loader), (store, storer) = self._transfers(Unit.LOAD), self._transfers(Unit.STORE)
-        self.starts = [load.starts, [-inf], [-inf], store.starts]
-        self.ends = [load.ended, [-inf], [-inf], store.ended]
+        self.starts: dict[int, list[float]] = {
+            Unit.LOAD: load.starts,
+            Unit.MATRIX: [-inf],
+            Unit.LANES: [-inf],
+            Unit.STORE: store.starts,
+        }
+        self.ends: dict[int, list[float]] = {
+            Unit.LOAD: load.ended,
+            Unit.MATRIX: [-inf],
+            Unit.LANES: [-inf],
+            Unit.STORE: store.ended,
+        }
         processes = [self._dispatch(), loader, self._matrix(), self._lanes(), storer]
-        self._waiting: list[list[Any]] = [[*next(process, _NEVER), process.send] for process in processes]
+        self._waiting = [_Waiting(*next(process, _NEVER), process.send) for process in processes]
         serve(memory, self.config.read_ahead, self._fetch, load, store, self._wake)
 
     def _choose_parts(self) -> None:
-        units, runs = self.stretch.units, self.stretch.runs
+        """Each unit's commands among the words, and the `_early` ones that it already has as they begin."""
+        units, runs = self.basic_block.units, self.basic_block.runs
         edges = [unit.positions.searchsorted([self._first, self._last]).tolist() for unit in units]
         self.parts = [slice(max(low - IN_HAND, 0), high) for low, high in edges]
         self._run = int(runs.lanes.searchsorted(self.parts[Unit.LANES].start))
@@ -89,45 +113,47 @@ class Player:
         self._early = [low - part.start for (low, _), part in zip(edges, self.parts)]
 
     def _wake(self) -> None:
+        """Run every coroutine until all wait for something that is not yet known."""
         progress = True
         while progress:
             progress = False
             for entry in self._waiting:
-                if entry[1] < len(entry[0]):
-                    progress, (times, index, send) = True, entry
+                if entry.index < len(entry.times):
+                    progress = True
+                    times, index, send = entry.times, entry.index, entry.send
                     try:
                         while index < len(times):
                             times, index = send(times[index])
                     except StopIteration:
                         times, index = _NEVER
-                    entry[0], entry[1] = times, index
+                    entry.times, entry.index = times, index
 
     def _waits(self, unit: Unit, field: str, other: Unit) -> np.ndarray:
         """For each command, the entry of the other unit's ends that it waits for."""
         return np.maximum(
-            self.stretch.units[unit].field(field, self.parts[unit]) - self.parts[other].start, 0
+            self.basic_block.units[unit].field(field, self.parts[unit]) - self.parts[other].start, 0
         )
 
-    def _pieces(self) -> Iterator[Any]:
-        """The words, cut at the ends of commands and of blocks.
+    def _segments(self) -> Iterator[Any]:
+        """The words, cut at the ends of commands and of fetch blocks.
 
-        A piece's last word finds room in its unit's queue `lag` cycles after the command `blocker` starts.
+        A segment's last word finds room in its unit's queue `lag` cycles after the command `blocker` starts.
         """
         block, first = block_words(self.config), self._first
         launches = [
             unit.positions[part][early:]
-            for unit, part, early in zip(self.stretch.units, self.parts, self._early)
+            for unit, part, early in zip(self.basic_block.units, self.parts, self._early)
         ]
         ends = union(*launches, np.arange(first + block - 1, self._last, block), [self._last - 1])
         owner, blocker, lag = np.zeros((3, len(ends)), np.int64)
-        for unit, commands, part in zip(Unit, self.stretch.units, self.parts):
+        for unit, commands, part in zip(Unit, self.basic_block.units, self.parts):
             if len(commands):
                 word = np.minimum(commands.words.searchsorted(ends), len(commands.words) - 1)
                 own = commands.words[word] == ends
                 leaving = word[own] - self.config.queue_words
                 command = commands.launches.searchsorted(leaving)
                 owner[own], blocker[own] = unit, np.maximum(command - part.start, 0)
-                lag[own] = leaving - commands.launches[command] + commands.lengths[command] + 2
+                lag[own] = leaving - commands.launches[command] + commands.lengths[command] + QUEUE_DELAY
         columns = (
             np.diff(ends, prepend=first - 1),
             owner,
@@ -140,42 +166,42 @@ class Player:
 
     def _dispatch(self) -> Process:
         """A word a cycle, in order, as far as it has been fetched and its unit's queue has room."""
-        fetch, parts = self._fetch, self.config.port_bits // 32
+        fetch, per_port_word = self._fetch, self.config.port_bytes // WORD_BYTES
         fetch.starts += [0] * BLOCKS_AHEAD
         time, blocks, opens = 0.0, 0, True
-        for words, unit, blocker, lag, launches, closes in self._pieces():
+        for words, unit, blocker, lag, launches, closes in self._segments():
             if opens:
                 blocks += 1
                 time = max(time, (yield fetch.began, blocks) + FETCH_DELAY - 1)
             time = max(time + words, (yield self.starts[unit], blocker) + lag)
-            if opens := closes:
-                time = max(time, fetch.ended[blocks] + FETCH_DELAY + parts - 2)
+            opens = closes
+            if closes:
+                time = max(time, fetch.ended[blocks] + FETCH_DELAY + per_port_word - 2)
                 fetch.starts.append(time)
             if launches:
                 self._dealt[unit].append(time)
         # A control word takes a cycle more.
-        self._jump = time + self.stretch.length - sum(len(unit.words) for unit in self.stretch.units)
+        self._jump = time + self.basic_block.length - sum(len(unit.words) for unit in self.basic_block.units)
 
     def _transfers(self, unit: Unit) -> tuple[Client, Process]:
-        commands, part = self.stretch.units[unit], self.parts[unit]
+        commands, part = self.basic_block.units[unit], self.parts[unit]
         found = bursts(self.config, commands, part, storing=unit is Unit.STORE)
-        client = Client(found, STORE_DELAY * (unit is Unit.STORE))
+        client = Client(found, STORE_DELAY if unit is Unit.STORE else 0)
         return client, self._transfer(unit, client, [burst for burst in found if burst.last])
 
     def _transfer(self, unit: Unit, client: Client, last_bursts: list[Burst]) -> Process:
         """A command starts once the last row of the one before is out, long before that one is done."""
-        commands, part, starts = self.stretch.units[unit], self.parts[unit], self.starts[unit]
+        commands, part, starts = self.basic_block.units[unit], self.parts[unit], self.starts[unit]
         indexed = commands.field("indexed", part)
         other, after = np.full(len(indexed), Unit.LANES), self._waits(unit, "after", Unit.LANES)
         stores = offsets = np.zeros_like(after)
         if unit is Unit.LOAD:
             memory = commands.field("memory", part)
             for_array = np.isin(memory, [Memory.A, Memory.B])
-            other[for_array], after[for_array] = (
-                Unit.MATRIX,
-                self._waits(unit, "after", Unit.MATRIX)[for_array],
-            )
+            other[for_array] = Unit.MATRIX
+            after[for_array] = self._waits(unit, "after", Unit.MATRIX)[for_array]
             stores = self._waits(unit, "after_store", Unit.STORE)
+            # An indexed load waits for the last load of offsets before it.
             offsets = np.maximum.accumulate(np.arange(1, len(indexed) + 1) * (memory == Memory.INDEX))
             offsets = np.append(0, offsets)[:-1] * indexed
         columns = (commands.lengths[part], other, after, stores, offsets)
@@ -194,20 +220,24 @@ class Player:
             starts.append(start)
             free = max(start + last.delay, (yield client.issued, last.held_by) + 1)
 
-    def _runs(self, unit: Unit, owners: np.ndarray) -> np.ndarray:
+    def _run_counts(self, unit: Unit, owners: np.ndarray) -> np.ndarray:
         """How many runs of tiles each of a unit's commands has."""
         part = self.parts[unit]
         return np.diff(owners[self._run :].searchsorted(np.arange(part.start, part.stop + 1)))
 
     def _matrix(self) -> Process:
         """A tile's last product waits until the lanes have drained the tile before it."""
-        commands, part, runs = self.stretch.units[Unit.MATRIX], self.parts[Unit.MATRIX], self.stretch.runs
-        drains = self.stretch.units[Unit.LANES].group
+        commands, part, runs = (
+            self.basic_block.units[Unit.MATRIX],
+            self.parts[Unit.MATRIX],
+            self.basic_block.runs,
+        )
+        drains = self.basic_block.units[Unit.LANES].group
         mine = slice(self._run, runs.matrix.searchsorted(part.stop))
         tiles = enumerate(rows_of(runs.tiles[mine], drains[runs.lanes[mine]]))
         columns = (commands.lengths[part], self._waits(Unit.MATRIX, "after", Unit.LOAD), commands.group[part])
         start, free = -inf, 0.0
-        rows = rows_of(*columns, self._runs(Unit.MATRIX, runs.matrix))
+        rows = rows_of(*columns, self._run_counts(Unit.MATRIX, runs.matrix))
         for number, (words, loads, depth, count) in enumerate(rows, 1):
             dealt = yield self._dealt[Unit.MATRIX], number
             ready = max(dealt + QUEUE_DELAY, start + words, (yield self.ends[Unit.LOAD], loads) + LOAD_DELAY)
@@ -227,8 +257,12 @@ class Player:
 
     def _lanes(self) -> Process:
         """A vector a cycle, unless it is from the array and its tile is not complete."""
-        commands, part, runs = self.stretch.units[Unit.LANES], self.parts[Unit.LANES], self.stretch.runs
-        depths = self.stretch.units[Unit.MATRIX].group
+        commands, part, runs = (
+            self.basic_block.units[Unit.LANES],
+            self.parts[Unit.LANES],
+            self.basic_block.runs,
+        )
+        depths = self.basic_block.units[Unit.MATRIX].group
         mine = slice(self._run, runs.lanes.searchsorted(part.stop))
         tiles = enumerate(rows_of(runs.tiles[mine], depths[runs.matrix[mine]]), 1)
         columns = (
@@ -240,7 +274,7 @@ class Player:
             commands.group[part],
         )
         start, first, free = -inf, -inf, 0.0
-        rows = rows_of(*columns, self._runs(Unit.LANES, runs.lanes))
+        rows = rows_of(*columns, self._run_counts(Unit.LANES, runs.lanes))
         for number, (words, loads, stores, fence, vectors, drain, count) in enumerate(rows, 1):
             ready = max(
                 (yield self._dealt[Unit.LANES], number) + QUEUE_DELAY,
@@ -267,13 +301,13 @@ class Player:
             self.ends[Unit.LANES].append(free + LANE_DELAY)
 
     def finish(self) -> float:
-        """When the next stretch starts to be fetched, or the run ends. Words fetched ahead are dropped."""
-        jump = max(self._jump, *(ends[-1] + IDLE_DELAY for ends in self.ends))
+        """When the next basic block is first fetched, or the run ends. Words fetched ahead are dropped."""
+        jump = max(self._jump, *(ends[-1] + IDLE_DELAY for ends in self.ends.values()))
         # With a small `read_ahead`, the last fetches still wait for the port, and are never made.
         made = bisect.bisect(self._fetch.issued, jump)
         arrived = self._fetch.ended[made - 1]
-        if self.stretch.ending is Control.END:
+        if self.basic_block.ending is Control.END:
             return max(jump, arrived) + END_DELAY
-        used = self.stretch.length // (self.config.port_bits // 32) % FETCH_BURST
+        used = self.basic_block.length // (self.config.port_bytes // WORD_BYTES) % FETCH_BURST
         dropped = FETCH_AHEAD - used - FETCH_BURST * (len(self._fetch.issued) - made)
         return max(jump + dropped + 2, arrived + FETCH_DELAY)

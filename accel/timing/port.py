@@ -47,7 +47,11 @@ class Client:
 
 
 class _Direction:
-    """`request` is when its next burst reaches the memory, and `change` when its first begins or ends.
+    """The reads or the writes: bursts that ask the memory in order, and then move in order.
+
+    `request` is when its next burst reaches the memory, and `change` when the first in `queue` begins or
+    ends. A moving burst wants `density` words a cycle, and runs at `speed` times that; with none moving,
+    `density` is 0. `tags` has the times at which the engine has room for one more burst under way.
 
     No burst is issued while `limit` words or more are `due`. That holds until the time `gate`.
     """
@@ -65,6 +69,7 @@ class _Direction:
         """The address register takes the first burst on offer; at a tie, that of the first client."""
         issue = inf
         if self.due >= self.limit:
+            # If the moving burst brings `due` under the limit, find when it does.
             spare = self.limit - 1 - self.due + self.queue[0][2].words if self.density else -1
             self.gate = self.change + 1 - spare / (self.density * self.speed) if spare >= 0 else inf
         if self.tags and self.gate < inf:
@@ -134,9 +139,9 @@ def serve(
     writes = _Direction([store], 1, inf, writing=True)
     answers: deque[tuple[float, Client | None]] = deque()
     free, rate, now = memory.bursts, memory.words_per_cycle, 0.0
-    turns, news = itertools.cycle((reads, writes)), True
+    turns, must_wake = itertools.cycle((reads, writes)), True
     while True:
-        if news:
+        if must_wake:
             wake()
             reads.choose()
             writes.choose()
@@ -144,26 +149,28 @@ def serve(
         asking = reads if reads.request <= writes.request else writes
         grant = inf if not free else asking.request if asking.request > now else now
 
+        # The earliest of three events: a write is answered, the memory takes a burst, or one begins or ends.
         if answers and answers[0][0] <= moving.change and answers[0][0] <= grant:
             now, client = answers.popleft()
             free += 1
             writes.tags.append(now)
             writes.choose()
-            if news := client is not None:
+            if must_wake := client is not None:
                 store.ended.append(now)
         elif grant < moving.change:
             now = grant
+            # Reads and writes take turns at the memory's last free place.
             if free == 1 and reads.request <= now and writes.request <= now:
                 asking = next(turns)
             free -= 1
-            news = asking.accept(now)
+            must_wake = asking.accept(now)
             asking.choose()
         elif moving.change < inf:
             now, ending, drained = moving.change, moving.density, moving.drained
             # Words take turns, so a burst's last one comes half a cycle sooner than at an even rate.
             end = now - 0.5 if moving.speed < 1 and reads.density and writes.density else now
             client = moving.move(now)
-            news = client is not None and moving is reads
+            must_wake = client is not None and moving is reads
             if ending and moving is writes:
                 answers.append((end + memory.latency, client))
             elif ending:

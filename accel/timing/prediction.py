@@ -7,12 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from accel.compiler.image import Image, without_collection
-from accel.timing.offsets import offset_grains
+from accel.engine.commands import PAYLOAD_BITS
+from accel.timing.alignment import offset_alignments
+from accel.timing.blocks import BasicBlock, basic_blocks
 from accel.timing.port import MemoryModel
 from accel.timing.sampling import EFFORT, SLICES, Played, play
-from accel.timing.stream import Stretch, stretches
 from accel.timing.trace import BUSY, CAUSES, resampled
 from accel.timing.usage import TRAFFIC, buffer_words, usage
+
+LEAST_EFFORT = 0.1
+"""A basic block gets its share of the effort by its words, but no less than this."""
 
 
 @dataclass(frozen=True)
@@ -42,27 +46,31 @@ class Prediction:
 
 @without_collection()
 def predict(image: Image, memory: MemoryModel | None = None, *, effort: float = EFFORT) -> Prediction:
-    """With an `effort` of infinity, every command is played."""
+    """One run of a compiled program on `memory`, or on the simulated memory.
+
+    `effort` is about how many events are played. With infinity, every command is.
+    """
     config, memory = image.config, memory or MemoryModel()
     order = [place for places, _ in image.kernel_order for place in places]
-    grains = np.array(offset_grains(image.program))[order].tolist()
+    alignments = np.array(offset_alignments(image.program))[order].tolist()
     table = np.zeros((max(order, default=0) + 1, BUSY.stop + len(TRAFFIC)))
     buffers = np.zeros((len(table), len(buffer_words(config))), np.int64)
     known: dict[bytes, tuple[Played, np.ndarray, np.ndarray]] = {}
     timeline, ended, played = [], 0, 0.0
-    for words, turns in stretches(config, image.code):
-        # The last word holds only the jump's address.
-        if (key := words.tobytes()[:-4] + bytes([words[-1] >> 24])) not in known:
-            stretch = Stretch(config, words, grains[ended:])
-            result = play(stretch, memory, effort * max(len(words) / len(image.code), 0.1))
+    for words, turns in basic_blocks(config, image.code):
+        # Blocks that differ only in where their last word jumps to take the same time.
+        key = words[:-1].tobytes() + bytes([words[-1] >> PAYLOAD_BITS])
+        if key not in known:
+            basic_block = BasicBlock(config, words, alignments[ended:])
+            result = play(basic_block, memory, effort * max(len(words) / len(image.code), LEAST_EFFORT))
             sums = np.cumsum(np.vstack([np.zeros(BUSY.stop), result.slices]), axis=0)
-            times = np.diff(sums[[0, *result.marks, -1]], axis=0)
-            traffic, used = usage(stretch)
+            times = np.diff(sums[[0, *result.kernel_ends, -1]], axis=0)
+            traffic, used = usage(basic_block)
             known[key] = result, np.hstack([times, traffic]), used
         result, rows, used = known[key]
         places = order[ended : ended + len(rows) - 1]
         ended += len(places)
-        # What follows a stretch's last kernel counts towards the next to end: in a loop, its first.
+        # What follows a basic block's last kernel counts towards the next to end: in a loop, its first.
         np.add.at(table, places, rows[:-1] * turns)
         table[places[:1]] += rows[-1] * (turns - 1)
         following = order[min(ended, len(order) - 1)] if order else 0

@@ -1,4 +1,4 @@
-"""What a play did, as slices of time."""
+"""What the units did while commands were played, as slices of time."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ CAUSES = slice(0, len(Activity))
 BUSY = slice(len(Activity), len(Activity) + len(Unit))
 """A slice is a row: its cycles by `Activity`, which add up to its length, then the busy cycles by `Unit`."""
 
-TRANSFER_DELAY = 5
-"""Cycles from a transfer's start until its unit counts as busy."""
+BUSY_LAGS = {Unit.LOAD: (6, 2), Unit.STORE: (5, 0)}
+"""Cycles by which the signal that a unit is busy follows a transfer's start and its end."""
 
 
 def covered(intervals: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -36,9 +36,9 @@ def _intervals(pairs: ArrayLike) -> np.ndarray:
 def totals(player: Player, times: np.ndarray) -> np.ndarray:
     """For each of `times`, the slice from the start of the play until then."""
     busy = {Unit.MATRIX: _intervals(player.multiplying), Unit.LANES: _intervals(player.working)}
-    for unit, lag in ((Unit.LOAD, 2), (Unit.STORE, 0)):
+    for unit, lags in BUSY_LAGS.items():
         pairs = _intervals(list(zip(player.starts[unit][1:], player.ends[unit][1:])))
-        busy[unit] = pairs + np.array([TRANSFER_DELAY + (unit is Unit.LOAD), lag])
+        busy[unit] = pairs + np.array(lags)
     # A cycle is charged to the first of these that is busy.
     order = [busy[unit] for unit in (Unit.MATRIX, Unit.LANES, Unit.LOAD, Unit.STORE)]
     charged = [covered(np.concatenate(order[: count + 1]), times) for count in range(len(order))]

@@ -1,13 +1,13 @@
-"""What each kernel of a stretch moves across the port, and how much it uses of the on-chip memories."""
+"""What each kernel of a basic block moves across the port, and how much it uses of the on-chip memories."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from accel.engine.commands import TRANSFER_LEVELS, Memory, Unit, capacity
+from accel.engine.commands import TRANSFER_LEVELS, WORD_BYTES, Memory, Unit, capacity
 from accel.engine.config import EngineConfig
+from accel.timing.blocks import BasicBlock, Commands
 from accel.timing.bursts import average_traffic
-from accel.timing.stream import Commands, Stretch
 from accel.timing.trace import covered
 
 TRAFFIC = ("load", "store", "commands")
@@ -35,11 +35,13 @@ def _extents(commands: Commands) -> np.ndarray:
     return np.column_stack([np.minimum(first, last), np.maximum(first, last) + row])
 
 
-def usage(stretch: Stretch) -> tuple[np.ndarray, np.ndarray]:
+def usage(basic_block: BasicBlock) -> tuple[np.ndarray, np.ndarray]:
     """For each kernel and for what follows the last: bytes by `TRAFFIC`, and words by `buffer_words`."""
-    config, (loads, _, lanes, stores) = stretch.config, stretch.units
-    count = len(stretch.marks) + 1
-    kernel = {unit: np.repeat(np.arange(count), np.diff(edges)) for unit, edges in stretch.kernels.items()}
+    config, (loads, _, lanes, stores) = basic_block.config, basic_block.units
+    count = len(basic_block.last_stores) + 1
+    kernel = {
+        unit: np.repeat(np.arange(count), np.diff(edges)) for unit, edges in basic_block.kernels.items()
+    }
 
     def summed(unit: Unit, values: np.ndarray) -> np.ndarray:
         return np.bincount(kernel[unit], values, count)
@@ -50,10 +52,12 @@ def usage(stretch: Stretch) -> tuple[np.ndarray, np.ndarray]:
         return np.diff(covered(apart, APART * np.arange(count + 1))).astype(np.int64)
 
     traffic = [
-        config.port_bytes * summed(unit, average_traffic(config, stretch.units[unit])[1])
+        config.port_bytes * summed(unit, average_traffic(config, basic_block.units[unit])[1])
         for unit in (Unit.LOAD, Unit.STORE)
     ]
-    traffic.append(4 * np.sum([summed(unit, stretch.units[unit].lengths) for unit in Unit], axis=0))
+    traffic.append(
+        WORD_BYTES * np.sum([summed(unit, basic_block.units[unit].lengths) for unit in Unit], axis=0)
+    )
 
     filled, memory = _extents(loads), loads.field("memory")
     rows = lanes.turns // np.where(lanes.field("reduce"), lanes.group, 1)

@@ -20,6 +20,11 @@ class Arbiter(wiring.Component):
     """Serves whole bursts, reads and writes in turn. It is as much of AXI4 as the engine uses.
 
     Every signal towards the engine comes from a register or a queue, so their timing stays apart.
+
+    Ports:
+        bus: The engine's AXI4 manager.
+        host: Single words from the serial link. They go first, between bursts.
+        memory: Words to and from the SDRAM controller.
     """
 
     def __init__(self, *, word_bits: int) -> None:

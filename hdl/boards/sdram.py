@@ -15,8 +15,10 @@ from accel.hdl.parts import delayed, flag_pipeline, registered
 
 CAS_LATENCY = 3
 BURST = 2
-MODE = CAS_LATENCY << 4 | BURST.bit_length() - 1
+MODE = (CAS_LATENCY << 4) | (BURST.bit_length() - 1)
+"""The mode register: the latency in bits 4 to 6, and the logarithm of the burst's length in bits 0 to 2."""
 ALL_BANKS = 1 << 10
+"""Address bit 10 makes a precharge close every bank."""
 BANKS = 4
 FIRST_REFRESHES = 8
 
@@ -59,13 +61,17 @@ class _Timer:
         m.d.sync += self._bits.eq(self._bits >> 1)
 
     def hold(self, cycles: int) -> None:
-        self._m.d.sync += self._bits.eq(self._bits >> 1 | (1 << cycles - 1) - 1)
+        self._m.d.sync += self._bits.eq(self._bits >> 1 | ((1 << (cycles - 1)) - 1))
 
 
 class Controller(wiring.Component):
     """Moves a word every two cycles, which fills the data bus. Rows stay open until a miss or a refresh.
 
     From the low bits up, an address is column, bank and row. Each of the `pins` needs one more register.
+
+    Ports:
+        port: Requests, and each read's answer `READ_DELAY` cycles after it is taken.
+        pins: The chip's signals, active high.
     """
 
     def __init__(self, chip: Sdram, *, clock_mhz: float) -> None:

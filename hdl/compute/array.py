@@ -17,8 +17,15 @@ class Array(wiring.Component):
     """Adds the outer product of `a` and `b` to its accumulators on each `valid` cycle.
 
     With `last`, the sums move to holding registers, where they stand from `delay` cycles later, and the
-    accumulators start again from zero. `sums` is the held cells from `cell * lanes` on, in row-major
-    order, a cycle after `cell`.
+    accumulators start again from zero. `sums` is the held cells from `cell * lanes` on, in row-major order, a
+    cycle after `cell`.
+
+    Ports:
+        a: A value for each row.
+        b: A value for each column.
+        valid: With `last`, what to do with their products in this cycle.
+        cell: Which group of held sums to read.
+        sums: One for each lane.
     """
 
     delay = 2

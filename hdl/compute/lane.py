@@ -1,4 +1,9 @@
-"""One lane's datapath."""
+"""One lane's datapath.
+
+It is a pipeline that never stalls. Stage 0 selects the operands, 1 adds `a` and `b`, 2 multiplies, 3 adds the
+two products, 4 shifts, 5 rounds, 6 applies the primitive, 7 clamps, and 8 to 12 interpolate in the table. A
+stage that a pass does not need lets the value through.
+"""
 
 from __future__ import annotations
 
@@ -86,6 +91,7 @@ class Lane(wiring.Component):
         side = registered(m, _product(m, n, c, "side"), "side", VALUE)
         linear = registered(m, main + side, "linear", VALUE)
 
+        # One extra low bit keeps the last bit shifted out, which decides the rounding.
         shifted = registered(m, (linear << 1) >> delayed(m, amount, 2, "amount"), "shifted")
         rounded = registered(m, (shifted >> 1) + (shifted[0] & settings.round), "rounded", VALUE)
         combined = self._arithmetic(
@@ -129,11 +135,14 @@ class Lane(wiring.Component):
         return registered(m, Mux(under, settings.low, Mux(over, settings.high, value)), "clamped", VALUE)
 
     def _table(self, m: Module, value: Signal) -> Signal:
+        """The value's high byte picks a segment, and its low byte interpolates, as `interpolate` defines."""
+        # Flipping the sign bit counts segments from the most negative value.
         m.d.comb += self.segment.eq(value[8:16] ^ 0x80)
         looked_up = delayed(m, value, 2, "looked_up")
         sloping = registered(m, looked_up, "sloping")
         start = registered(m, self.points[0] + self.table_half, "start", signed(17))
         slope = registered(m, self.points[1] - self.points[0], "slope")
+        # The 128 below `start` rounds the interpolation.
         exact = registered(
             m, Cat(Const(128, 8), start).as_signed() + slope * sloping[:8], "exact", signed(25)
         )

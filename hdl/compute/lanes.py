@@ -23,14 +23,13 @@ from accel.engine.commands import (
     descriptors,
 )
 from accel.engine.config import EngineConfig
-from accel.hdl.buffer import ELEMENT, Buffer, write_signature
+from accel.hdl.buffer import ELEMENT, Buffer, fill, write_signature
 from accel.hdl.compute import lane as datapath
 from accel.hdl.compute.lane import Lane
 from accel.hdl.compute.matrix import CELL_DELAY, drain_signature
 from accel.hdl.compute.memories import Sums, Tables
-from accel.hdl.control.sequencer import Sequencer, word_layout
 from accel.hdl.parts import delayed, flag_pipeline, kept, named, registered
-from accel.hdl.transfer.load import fill
+from accel.hdl.sequencer import Sequencer, word_layout
 
 SOURCE_STAGE = CELL_DELAY + 1
 """Stages count from the cycle that issues an element. Its operands reach the lanes at this one."""
@@ -44,6 +43,16 @@ class Lanes(wiring.Component):
 
     Commands follow each other through the pipeline with no gap. Their settings travel beside the first
     element, in hops of `LANE_SPACING` stages, so commands must start at least that far apart.
+
+    Ports:
+        words: Command words from the dispatcher.
+        finished: Each unit's count, which `after` and `after_store` wait for.
+        x: With `y`, `z`, `mask` and `table`, writes into those memories from the load unit.
+        drain: The array's finished tile.
+        results: Writes into the store unit's output memory.
+        saturated: How many elements the clamp counted in a cycle.
+        working: High in each cycle that issues a vector.
+        done: Pulses with a command's last write.
     """
 
     def __init__(self, config: EngineConfig) -> None:

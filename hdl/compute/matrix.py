@@ -12,8 +12,8 @@ from accel.engine.commands import COUNTER_BITS, Unit, descriptors
 from accel.engine.config import EngineConfig
 from accel.hdl.buffer import Buffer, write_signature
 from accel.hdl.compute.array import Array
-from accel.hdl.control.sequencer import Sequencer, word_layout
 from accel.hdl.parts import flag_pipeline, kept
+from accel.hdl.sequencer import Sequencer, word_layout
 
 CELL_DELAY = Buffer.delay + Array.delay - 1
 """Cycles from the lanes' decision to take a cell until they must name it."""
@@ -35,6 +35,17 @@ class Matrix(wiring.Component):
     """One outer product a cycle. A tile's last product waits until the lanes release the tile before it.
 
     Both sides decide at the start of pipelines of equal length, so neither pipeline ever stalls.
+
+    A tile's sums are held `Buffer.delay + Array.delay` cycles after its last product is issued.
+
+    Ports:
+        words: Command words from the dispatcher.
+        loads_finished: The load unit's count, which a command's `after` waits for.
+        a: Writes into `A`, from the load unit.
+        b: Writes into `B`.
+        drain: The finished tile, for the lanes.
+        multiplying: High in each cycle that issues a product.
+        done: Pulses a cycle after a command's last product is issued.
     """
 
     def __init__(self, config: EngineConfig) -> None:

@@ -1,1 +1,1 @@
-"""Fetching commands, stepping through their loops, and the registers."""
+"""Fetching commands and dealing them out, and the registers."""

@@ -20,8 +20,8 @@ from accel.engine.commands import (
 )
 from accel.engine.config import FETCH_BURST, EngineConfig
 from accel.engine.registers import Fault
-from accel.hdl.control.sequencer import word_layout
 from accel.hdl.parts import fires, kept, queue
+from accel.hdl.sequencer import word_layout
 from accel.hdl.transfer.port import reader_signature
 
 WORD = data.StructLayout({"payload": PAYLOAD_BITS, "register": 8})
@@ -31,6 +31,16 @@ class Dispatcher(wiring.Component):
     """Starts at block 0 when it leaves reset, and runs until it raises `ended` or a `fault`.
 
     Each unit pulses `done` as it finishes a command, and `finished` counts those since the last jump.
+
+    It deals a word a cycle. A control word takes two, and a jump first waits until every unit is idle.
+
+    Ports:
+        fetch: Bursts of command words from the port.
+        words: A stream to each unit.
+        done: A bit for each unit.
+        finished: A count for each unit.
+        repeat: How many times to run the program.
+        ended: With `fault`, why the run is over.
     """
 
     def __init__(self, config: EngineConfig) -> None:
@@ -81,6 +91,7 @@ class Dispatcher(wiring.Component):
         m.d.sync += launched.eq(
             valid & dealt & word.register.matches(*(layout.first_register for layout in layouts.values()))
         )
+        # Wide enough for a command in every word of every queue, and for all those in the units' pipelines.
         unfinished = Signal(range(8 * self.config.queue_words + 256))
         m.d.sync += unfinished.eq(unfinished + launched - sum(self.done))
         for count, done in zip(self.finished, self.done):

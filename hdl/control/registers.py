@@ -20,6 +20,13 @@ class Registers(wiring.Component):
 
     The run is done, and `interrupt` rises, once the bus is `quiet` after that. Settings cannot be changed
     during a run. A write takes effect only with all four byte strobes.
+
+    Ports:
+        bus: AXI4-Lite. A read is answered a cycle after its address.
+        base_page: With `pages` and `repeat`, the run's settings. A page is 4 KiB.
+        busy: High from a start until the run is done.
+        activity: The cycle counter to advance.
+        saturated: What to add to the count of saturations.
     """
 
     def __init__(self, config: EngineConfig) -> None:

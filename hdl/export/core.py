@@ -6,10 +6,9 @@ import dataclasses
 from typing import NamedTuple
 
 from accel.engine.commands import fingerprint
-from accel.engine.config import EngineConfig
+from accel.engine.config import OUTSTANDING, EngineConfig
 from accel.hdl.export.render import Files, render
 from accel.hdl.transfer.axi import full_signature, lite_signature
-from accel.hdl.transfer.port import OUTSTANDING
 from accel.hdl.verilog import TOP, convert
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from accel.compiler.memory import plane_count
-from accel.engine.commands import PAYLOAD_BITS
+from accel.engine.commands import LARGEST_PAYLOAD
 from accel.hdl.export.core import header
 from accel.hdl.export.render import Files, render_folder
 from accel.hdl.export.vectors import Vectors
@@ -51,6 +51,6 @@ def driver_files(vectors: Vectors) -> Files:
     return {
         "accel_program.bin": vectors.first_memory().tobytes(),
         **header(image.config),
-        **render_folder("driver", ports=ports, vectors=vectors, most_repeats=(1 << PAYLOAD_BITS) - 1),
+        **render_folder("driver", ports=ports, vectors=vectors, most_repeats=LARGEST_PAYLOAD),
         "accel_example.bin": example,
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
@@ -11,25 +11,34 @@ from amaranth.utils import exact_log2
 
 from accel.engine.commands import COUNTER_BITS, NARROW, NARROW_SLOTS, Memory, Unit, descriptors
 from accel.engine.config import EngineConfig
-from accel.hdl.buffer import ELEMENT, write_signature
-from accel.hdl.control.sequencer import word_layout
+from accel.hdl.buffer import ELEMENT, fill, write_signature
 from accel.hdl.parts import either, fires, named, pick, registered
+from accel.hdl.sequencer import word_layout
 from accel.hdl.transfer.port import reader_signature
 from accel.hdl.transfer.rows import Rows, row_layout
 from accel.hdl.transfer.walker import Walker, multiple
 
 
-def fill(m: Module, slots: Any, writes: Any) -> None:
-    """Join one of the load unit's `writes` to a memory's slots, whose addresses may be shorter."""
-    for slot, write in zip(slots, writes, strict=True):
-        m.d.comb += [slot.enable.eq(write.enable), slot.address.eq(write.address), slot.data.eq(write.data)]
+class _Write(NamedTuple):
+    enable: Any
+    address: Any
+    data: Any
 
 
 class Loader(wiring.Component):
     """Writes up to `slots` elements a cycle, widened to 16 bits. `done` pulses with a command's last write.
 
-    A row's elements go to addresses `pitch` apart. The pitch is 1 modulo the slots, so neighbours always
-    fall in different banks: that is how a load transposes.
+    A row's elements go to addresses `pitch` apart. The pitch is 1 modulo the slots, so neighbours always fall
+    in different banks: that is how a load transposes.
+
+    An element is written a cycle after its port word is taken.
+
+    Ports:
+        words: Command words from the dispatcher.
+        finished: Each unit's count, which `after` and `after_store` wait for.
+        bus: Bursts and their data, from the port.
+        writes: The write ports of each on-chip memory.
+        busy: High while a row waits for its data or takes it.
     """
 
     def __init__(self, config: EngineConfig) -> None:
@@ -78,13 +87,16 @@ class Loader(wiring.Component):
         m.d.sync += self.done.eq(fires(beats) & beat.last)
         memory = registered(m, beat.memory, "memory")
         slots = self._scatter(m, beat, fires(beats))
-        folded = [self._fold(m, slots[parity::NARROW_SLOTS], parity) for parity in range(NARROW_SLOTS)]
+        merged = [self._merged(m, slots[parity::NARROW_SLOTS], parity) for parity in range(NARROW_SLOTS)]
         for target in Memory:
             for write, slot in zip(
-                getattr(self.writes, target.name.lower()), folded if target in NARROW else slots
+                getattr(self.writes, target.name.lower()), merged if target in NARROW else slots
             ):
-                m.d.comb += [write.enable.eq(slot[0] & (memory == target)), write.address.eq(slot[1])]
-                m.d.comb += write.data.eq(slot[2])
+                m.d.comb += [
+                    write.enable.eq(slot.enable & (memory == target)),
+                    write.address.eq(slot.address),
+                ]
+                m.d.comb += write.data.eq(slot.data)
 
         # An indexed load must not start while offsets are still on their way.
         index_loads = Signal(range(32))
@@ -93,7 +105,7 @@ class Loader(wiring.Component):
         m.d.comb += indices_loaded.eq(index_loads == 0)
         return m
 
-    def _scatter(self, m: Module, beat: Any, firing: Any) -> list[tuple[Any, Any, Any]]:
+    def _scatter(self, m: Module, beat: Any, firing: Any) -> list[_Write]:
         """Each slot's enable, address and data, a cycle after the beat."""
         count = self.config.port_elements
         slot_bits = exact_log2(count)
@@ -109,12 +121,12 @@ class Loader(wiring.Component):
             enable = Signal(name=f"enable{slot}")
             m.d.sync += enable.eq(firing & pick(element, list(beat.used)))
             row = registered(m, address, f"row{slot}")
-            slots.append((enable, row << slot_bits | slot, registered(m, value, f"data{slot}", ELEMENT)))
+            slots.append(
+                _Write(enable, row << slot_bits | slot, registered(m, value, f"data{slot}", ELEMENT))
+            )
         return slots
 
-    def _fold(self, m: Module, slots: list[tuple[Any, Any, Any]], parity: int) -> tuple[Any, ...]:
+    def _merged(self, m: Module, slots: list[_Write], parity: int) -> _Write:
         """Slots of which at most one is enabled, as one."""
-        return tuple(
-            named(m, either((slot[0], slot[part]) for slot in slots), f"narrow{parity}_{part}")
-            for part in range(3)
-        )
+        parts = (either((slot.enable, slot[part]) for slot in slots) for part in range(len(_Write._fields)))
+        return _Write(*(named(m, value, f"narrow{parity}_{part}") for part, value in enumerate(parts)))

@@ -45,8 +45,18 @@ def writer_signature(config: EngineConfig) -> wiring.Signature:
 class Port(wiring.Component):
     """Adds the base to addresses, refuses those past `pages`, and reports bus errors.
 
-    When `running` falls, its clients are reset. It then finishes the bursts that it began, dropping read
-    data and writing with no strobes, and raises `quiet`. So a fault never leaves the bus hanging.
+    When `running` falls, its clients are reset. It then finishes the bursts that it began, dropping read data
+    and writing with no strobes, and raises `quiet`. So a fault never leaves the bus hanging.
+
+    An address is on the bus a cycle after its burst is taken, and read data reaches its client a cycle after
+    the bus gives it. Fetches go before loads.
+
+    Ports:
+        bus: The AXI4 manager.
+        fetch: With `load` and `store`, the three clients.
+        base_page: With `pages`, the memory that a run may touch, in pages of 4 KiB.
+        fault: A pulse with the cause.
+        writing: High while a write awaits its answer.
     """
 
     def __init__(self, config: EngineConfig) -> None:

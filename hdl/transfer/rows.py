@@ -12,8 +12,8 @@ from amaranth.utils import exact_log2
 from accel.engine.commands import Descriptor
 from accel.engine.config import EngineConfig
 from accel.hdl.buffer import write_signature
-from accel.hdl.control.sequencer import Sequencer
 from accel.hdl.parts import named, ram, registered
+from accel.hdl.sequencer import Sequencer
 from accel.hdl.transfer.port import ENDING, burst_signature
 
 PASSED_ON = ("length", "stride", "wide", "pitch", "signed", "memory")
@@ -30,8 +30,13 @@ def row_layout(config: EngineConfig, descriptor: Descriptor) -> data.StructLayou
 class Rows(wiring.Component):
     """Emits a row every two cycles, or three if indexed, and its bursts from two cycles behind it.
 
-    The index memory holds byte offsets as pairs of halves, low half first. `sequencer` is the parent's
-    to feed and to clear.
+    The index memory holds byte offsets as pairs of halves, low half first. `sequencer` is the parent's to
+    feed and to clear.
+
+    Ports:
+        index: Writes into the index memory.
+        rows: Each row's place on chip and in its first port word, for the `Walker`.
+        bursts: Its port words, for the port.
     """
 
     def __init__(self, config: EngineConfig, descriptor: Descriptor) -> None:

@@ -11,8 +11,8 @@ from amaranth.lib.wiring import In, Out
 from accel.engine.commands import COUNTER_BITS, Unit, descriptors
 from accel.engine.config import EngineConfig
 from accel.hdl.buffer import Buffer, write_signature
-from accel.hdl.control.sequencer import word_layout
 from accel.hdl.parts import delayed, either
+from accel.hdl.sequencer import word_layout
 from accel.hdl.transfer.port import writer_signature
 from accel.hdl.transfer.rows import Rows, row_layout
 from accel.hdl.transfer.walker import Walker
@@ -22,6 +22,15 @@ class Storer(wiring.Component):
     """Packs up to `slots` elements a cycle into port words, keeping the low 8 or 16 bits of each.
 
     A command is finished when the bus has answered its last burst, which the port reports.
+
+    A port word is on offer `Buffer.delay + 1` cycles after its last elements are addressed.
+
+    Ports:
+        words: Command words from the dispatcher.
+        lanes_finished: The lanes' count, which a command's `after` waits for.
+        results: Writes into the output memory, from the lanes.
+        index: Writes into this unit's copy of the index memory, from the load unit.
+        bus: Bursts and their data, to the port.
     """
 
     def __init__(self, config: EngineConfig) -> None:

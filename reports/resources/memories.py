@@ -12,6 +12,8 @@ from accel.engine.config import OUTSTANDING, EngineConfig
 from accel.ir.format import VALUE_BITS
 
 ELEMENT_BITS = 16
+NARROW_QUEUE_BITS = 8
+"""As in the hardware's `queue`, which is not imported so that a report does not wait for Amaranth."""
 DELAY_WORDS = 4
 """Each lane delays its operand d through a memory this deep."""
 ROW_FIELDS = ("chip", "length", "stride", "wide", "pitch", "signed", "memory")
@@ -36,7 +38,7 @@ def rams(config: EngineConfig) -> list[Ram]:
 
     def queue(block: str, width: int, depth: int) -> Ram:
         """A wide queue keeps one of its entries in a register."""
-        return Ram(block, 1, width, depth - (width > 8), forced=False)
+        return Ram(block, 1, width, depth - 1 if width > NARROW_QUEUE_BITS else depth, forced=False)
 
     found = [
         banked("matrix", config.a_words, config.rows),
@@ -90,6 +92,7 @@ class Cell:
         cells = math.ceil(slices * math.ceil(ram.width / byte) * byte / self.width)
         selected = (slices - 1) * ram.width
         cost = cells * (self.cost - self.by_width) + self.by_width * slices * ram.width / self.width
+        # Yosys adds half a unit for each choice on the way out, and for each slice's write enable.
         cost += (selected + slices * (slices > 1)) / 2
         return cost, Mapped(cells * self.block_rams, cells * self.luts, selected)
 

@@ -16,6 +16,7 @@ from accel.reports.search.trials import Trial
 BUSY = 0.5
 """A part that works for less of the time than this is not what limits the design."""
 WELL_FILLED = 0.6
+"""If a busy array uses less than this share of its multipliers, its shape is the limit."""
 WORTHWHILE = 0.02
 """The share of cycles that a change must save to stand out from the model's error."""
 

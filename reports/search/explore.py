@@ -19,6 +19,7 @@ from accel.engine.config import PRESETS, EngineConfig
 from accel.errors import InputError
 from accel.hdl.boards.board import Board
 from accel.hdl.boards.catalogue import load_board
+from accel.ir.placement import ceil_div
 from accel.ir.program import Program
 from accel.reports.arguments import paired, require_work
 from accel.reports.resources import predict_resources
@@ -80,16 +81,16 @@ class _Search:
         presets = [each.replace(memory_bytes=self.memory_bytes) for each in (self.base, *PRESETS.values())]
         shapes = []
         for shape in space.shapes(self.base):
-            most = max(GROWTH[0] * (shape.multipliers / 256) ** 2, 1)
+            most = max(GROWTH[0] * (shape.multipliers / PRESETS["large"].multipliers) ** 2, 1)
             sizes = [space.scaled(shape, space.EVERY_BUFFER, factor) for factor in GROWTH if factor <= most]
             if sizes[-1] and self.fits(sizes[-1]):
                 shapes.append(next(each for each in sizes if each and self.fits(each)))
         shapes.sort(key=lambda each: (each.multipliers, each.port_bits, each.lanes), reverse=True)
-        wanted = min(len(shapes), -(-count // 3))
-        places = np.arange(wanted) + (np.linspace(0, 1, wanted) ** 3 * (len(shapes) - wanted)).astype(int)
-        return list(dict.fromkeys([*filter(self.fits, presets), *(shapes[place] for place in places)]))[
-            :count
-        ]
+        # A third of the designs are shapes. The cube keeps the largest ones together, and thins out the rest.
+        wanted = min(len(shapes), ceil_div(count, 3))
+        skipped = (np.linspace(0, 1, wanted) ** 3 * (len(shapes) - wanted)).astype(int)
+        chosen = [shapes[place] for place in np.arange(wanted) + skipped]
+        return list(dict.fromkeys([*filter(self.fits, presets), *chosen]))[:count]
 
     def steps(self, count: int) -> list[EngineConfig]:
         """New designs near the front, half of them near its fastest."""
@@ -136,10 +137,29 @@ def explore(
     workers: int | Each = 0,
     progress: Progress = lambda *_: None,
 ) -> dict[str, Any]:
-    """Designs are ranked by the sum of the programs' cycles on the board's memory.
+    """Search array shapes, lanes, buffers and ports for the engine that runs programs fastest on a board.
 
-    `engine`, or the board's own, is the first design and gives the settings that are not searched.
-    `workers` is a number of processes, or a cluster's `each`.
+    Args:
+        programs: The programs by name. Designs are ranked by the sum of their cycles on the board's memory.
+        board: A board's name, its TOML or Python file, or a `Board`. By default, `de2i150`.
+        designs: How many designs to compile for and predict.
+        engine: The first design, which gives the settings that are not searched. By default, the board's own.
+        seed: Seeds the search's random steps.
+        workers: A number of further processes, on Linux, or a cluster's `each`. The result does not depend on
+            it.
+        progress: Called with a stage's name, the designs done, their total and a note.
+
+    Returns:
+        `designs`, fastest first, and `choice`, the smallest within 0.5% of the fastest. Each has `engine`,
+        `cycles`, `targets`, `resources`, `size` and `pareto`.
+
+    Raises:
+        InputError: If a program computes nothing, or no engine that fits the board can run them all.
+
+    Example:
+        >>> program = accel.load_target("matmul:m=16,n=16,k=64").program
+        >>> accel.explore({"product": program}, "icepi_zero", designs=3)["choice"]["engine"]["rows"]
+        4
     """
     for name, program in programs.items():
         require_work(program, name)

@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from accel.compiler.image import compile_program
-from accel.engine.config import EngineConfig
+from accel.engine.config import DEFAULT_PRESET, PRESETS, EngineConfig
 from accel.errors import InputError
 from accel.ir.primitives import Primitive
 from accel.ir.program import Kernel, Loop, Program, Step, kernels
@@ -42,8 +42,10 @@ Each = Callable[[Any, Sequence[Engine]], Iterable[tuple[int, Trial]]]
 def cropped(program: Program) -> tuple[Program, np.ndarray]:
     """A program that does only the first part of each large kernel, and the share that is left of each."""
     listed = [kernel for kernel, _ in kernels(program.steps)]
+    rough = PRESETS[DEFAULT_PRESET]
     sizes = [
-        kernel.macs / 128 + (kernel.operations - kernel.macs + math.prod(kernel.shape)) / 4
+        kernel.macs / rough.multipliers
+        + (kernel.operations - kernel.macs + math.prod(kernel.shape)) / rough.lanes
         for kernel in listed
     ]
     if sum(sizes) <= LARGEST_WHOLE:

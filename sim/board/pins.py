@@ -21,7 +21,7 @@ FASTEST_DIVISOR = 2
 BENCH = ("cells.sv", "sdram.sv", "bench.sv", "terminal.cpp")
 
 
-def hurried(board: Board) -> Board:
+def with_fastest_link(board: Board) -> Board:
     """The board with the fastest serial line that its design allows. A pseudo-terminal has no rate."""
     return dataclasses.replace(board, baud=round(board.clock_mhz * 1e6 / FASTEST_DIVISOR))
 

@@ -88,7 +88,7 @@ class Bench:
     def _pauses(self, name: str, style: str, chance: random.Random) -> Iterator[bool]:
         """A `wary` receiver is ready only once it has seen `valid`, and takes an address only with data."""
         share = chance.choice([0.1, 0.5, 0.8])
-        awaited = [f"{name}valid", *["m_axi_wvalid"] * (name == "m_axi_aw")]
+        awaited = ["m_axi_awvalid", "m_axi_wvalid"] if name == "m_axi_aw" else [f"{name}valid"]
         while True:
             if style == "wary" and name in DRIVEN:
                 yield not all(map(self._signal, awaited))

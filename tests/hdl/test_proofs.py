@@ -18,8 +18,8 @@ from accel.hdl.compute.lanes import Lanes
 from accel.hdl.compute.matrix import CELL_DELAY, Matrix
 from accel.hdl.control.dispatch import Dispatcher
 from accel.hdl.control.registers import Registers
-from accel.hdl.control.sequencer import Sequencer
 from accel.hdl.parts import fires, queue
+from accel.hdl.sequencer import Sequencer
 from accel.hdl.transfer.axi import PAGE_BITS
 from accel.hdl.transfer.port import OUTSTANDING, Port
 from accel.hdl.transfer.rows import Rows

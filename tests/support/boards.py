@@ -14,7 +14,7 @@ from accel.engine.config import PRESETS
 from accel.hdl.boards.catalogue import load_board
 from accel.host.crosscheck import Outcome, first_difference
 from accel.host.targets import load_target
-from accel.sim.board.pins import SimulatedBoard, hurried
+from accel.sim.board.pins import SimulatedBoard, with_fastest_link
 from accel.sim.board.window import SimulatedWindow
 from accel.sim.verilator import verilator
 
@@ -41,7 +41,9 @@ def tool(monkeypatch):
 @pytest.fixture(scope="session")
 def small_board(simulators):
     """The ULX3S with the smallest engine."""
-    return hurried(replace(load_board("ulx3s"), engine=PRESETS["tiny"].replace(memory_bytes=32 << 20)))
+    return with_fastest_link(
+        replace(load_board("ulx3s"), engine=PRESETS["tiny"].replace(memory_bytes=32 << 20))
+    )
 
 
 @pytest.fixture

@@ -15,9 +15,9 @@ from accel.engine.commands import NARROW, NARROW_SLOTS, Unit
 from accel.engine.config import PRESETS
 from accel.engine.disassemble import decode
 from accel.timing import MemoryModel, predict
+from accel.timing.alignment import offset_alignments
+from accel.timing.blocks import BasicBlock
 from accel.timing.bursts import ROW_CYCLES, bursts
-from accel.timing.offsets import offset_grains
-from accel.timing.stream import Stretch
 from accel.timing.trace import covered
 from accel.timing.usage import buffer_words
 from tests.support.engines import random_engine
@@ -31,7 +31,7 @@ def compiled(name, config=PRESETS["tiny"]):
 def test_columns_hold_the_fields_that_the_disassembler_reads(preset):
     image = compiled("isa-step:inputs=24,units=16,batch=40", PRESETS[preset])
     listed = list(decode(image.config, image.code))
-    for unit, commands in zip(Unit, Stretch(image.config, image.code).units):
+    for unit, commands in zip(Unit, BasicBlock(image.config, image.code).units):
         own = [each for each in listed if each.kind is unit]
         assert commands.positions.tolist() == [each.position for each in own]
         for name in commands.descriptor.fields:
@@ -59,9 +59,9 @@ def walked(config, fields):
 @pytest.mark.parametrize("name", ["conv:size=45,bits=8", "matmul:m=21,n=75,k=33"])
 def test_bursts_are_those_of_a_walk_over_every_element(name, preset):
     image = compiled(name, PRESETS[preset])
-    stretch, traffic = Stretch(image.config, image.code), predict(image).traffic.sum(0)
+    basic_block, traffic = BasicBlock(image.config, image.code), predict(image).traffic.sum(0)
     for place, unit in enumerate((Unit.LOAD, Unit.STORE)):
-        found = bursts(image.config, stretch.units[unit], slice(None), storing=unit is Unit.STORE)
+        found = bursts(image.config, basic_block.units[unit], slice(None), storing=unit is Unit.STORE)
         own = [each.fields for each in decode(image.config, image.code) if each.kind is unit]
         expected = [burst for fields in own for burst in walked(image.config, fields)]
         assert [(burst.words, burst.beats) for burst in found] == expected
@@ -112,11 +112,11 @@ def test_a_small_product_uses_only_its_own_words_of_the_buffers():
     assert (used["x"], used["out"]) == (0, 16 * 16) and used["sum"] <= 16 * 16
 
 
-@pytest.mark.parametrize(("width", "bits", "grain"), [(24, 8, 8), (24, 16, 16), (7, 16, 2), (7, 8, 1)])
-def test_rows_of_a_table_give_the_grain_of_a_gather(width, bits, grain):
+@pytest.mark.parametrize(("width", "bits", "alignment"), [(24, 8, 8), (24, 16, 16), (7, 16, 2), (7, 8, 1)])
+def test_rows_of_a_table_give_the_alignment_of_a_gather(width, bits, alignment):
     table = accel.input("table", (9, width), accel.Format(bits))
     program = accel.Graph({"y": table.take(accel.input("index", (5,), accel.Format(16)))}).compile()
-    assert offset_grains(program)[-1] == grain
+    assert offset_alignments(program)[-1] == alignment
 
 
 def test_a_loop_costs_the_model_only_one_turn():

@@ -19,6 +19,11 @@ class Bridge(wiring.Component):
     """A write with the tag of the request before it is answered but not done again.
 
     So a start whose reply was lost does not run the program twice.
+
+    Ports:
+        rx: With `tx`, the serial line.
+        registers: AXI4-Lite, to the engine.
+        memory: Single words, to the arbiter.
     """
 
     def __init__(self, *, divisor: float, word_bits: int) -> None:

@@ -48,6 +48,7 @@ class Receiver(wiring.Component):
         with m.If(whole):
             m.d.sync += [begun.eq(1), due.eq(due - 1)]
             with m.If(~begun):
+                # After the header come the address, a write's `extra + 1` words, and the checksum.
                 m.d.sync += due.eq(Mux(has(header, Flag.WRITE), header.extra + 3, 2))
             with m.If(((filled + 1)[: len(filled)] == taken) | (begun & (due == 0))):
                 m.d.sync += spoiled.eq(1)

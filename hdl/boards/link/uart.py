@@ -11,6 +11,7 @@ from amaranth.lib import cdc, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 BITS = 10
+"""A start bit, eight data bits and a stop bit."""
 
 
 class Uart(wiring.Component):

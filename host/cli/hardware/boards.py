@@ -101,7 +101,7 @@ def emulate(
 ) -> None:
     """Stand in for hardware until interrupted, and print the backend that reaches it."""
     from accel.engine.config import load_engine
-    from accel.sim.board.pins import SimulatedBoard, hurried
+    from accel.sim.board.pins import SimulatedBoard, with_fastest_link
     from accel.sim.board.window import SimulatedWindow
 
     def announce(backend: str) -> None:
@@ -112,7 +112,7 @@ def emulate(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         if board and not mmap:
-            with SimulatedBoard(hurried(_board(board, engine))) as simulated:
+            with SimulatedBoard(with_fastest_link(_board(board, engine))) as simulated:
                 announce(f"serial:{simulated.port}")
                 raise DeviceError(f"the board has stopped: {simulated.wait()}")
         elif mmap and not board:

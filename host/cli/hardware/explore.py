@@ -56,7 +56,7 @@ def _summary(result: dict[str, Any]) -> list[str]:
     front = [design for design in result["designs"] if design["pareto"]]
     rows = [
         [
-            describe(design["engine"]) + " *" * (design == choice),
+            describe(design["engine"]) + (" *" if design == choice else ""),
             design["cycles"],
             *(design["resources"][name] for name in board["limits"]),
         ]

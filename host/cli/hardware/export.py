@@ -62,7 +62,7 @@ def vectors_of(target: Target, config: EngineConfig) -> Vectors:
     from accel.hdl.export.vectors import Vectors
     from accel.host.crosscheck import Outcome, weaknesses
     from accel.host.devices import open_device
-    from accel.host.devices.engine.driver import PATIENCE, SETTLING_CYCLES
+    from accel.host.devices.engine.driver import SETTLING_CYCLES, TIMEOUT_FACTOR
 
     program = target.program
     image = compile_program(program, config)
@@ -77,7 +77,7 @@ def vectors_of(target: Target, config: EngineConfig) -> Vectors:
         outcome = Outcome.of(session)
     for warning in weaknesses(target, outcome):
         common.note(f"warning: {warning}")
-    limit = int(PATIENCE * image.cycles) + SETTLING_CYCLES
+    limit = int(TIMEOUT_FACTOR * image.cycles) + SETTLING_CYCLES
     return Vectors(program, image, inputs, outcome.arrays, outcome.saturations - before, limit)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from accel.compiler.image import Image, compile_program
 from accel.compiler.memory import from_planes, stored_bytes, to_planes
-from accel.engine.commands import PAYLOAD_BITS, fingerprint
+from accel.engine.commands import LARGEST_PAYLOAD, fingerprint
 from accel.engine.config import EngineConfig
 from accel.engine.registers import IDENTITY, REGISTERS, Action, Activity, Fault, Status
 from accel.errors import DeviceError, InputError, NoRoomError
@@ -23,10 +23,11 @@ from accel.ir.primitives import Primitive
 from accel.ir.program import Program, kernels
 from accel.ir.view import Buffer
 
-PATIENCE = 16
+TIMEOUT_FACTOR = 16
 """How many times its estimate a run may take. Real memories are slower than the one estimated for."""
 
 SETTLING_CYCLES = 20_000
+"""Allowed on top of that, and for an aborted run to finish its bursts."""
 LONGEST_RUN = 1 << 28
 """Estimated cycles in one start, so that the engine's 32-bit counters cannot wrap."""
 
@@ -50,9 +51,8 @@ class EngineDevice(Device):
         # All sessions share the link and the engine's registers, so they take turns.
         self.lock = threading.RLock()
         try:
-            self.config = self._identify(
-                built_from.own_primitives if isinstance(built_from, EngineConfig) else ()
-            )
+            primitives = built_from.own_primitives if isinstance(built_from, EngineConfig) else ()
+            self.config = self._identify(primitives)
             # A board goes on after its host has gone, and would store into what the next one uploads.
             self._stop()
         except BaseException:
@@ -112,7 +112,7 @@ class EngineDevice(Device):
             self.write(register, value)
         self.write("control", Action.START)
         try:
-            self._await_end(int(estimate) + SETTLING_CYCLES // PATIENCE)
+            self._await_end(int(estimate) + SETTLING_CYCLES // TIMEOUT_FACTOR)
         except KeyboardInterrupt:
             self._stop()
             raise
@@ -126,15 +126,15 @@ class EngineDevice(Device):
         return counters
 
     def _await_end(self, estimate: int) -> None:
-        for _ in range(PATIENCE):
+        for _ in range(TIMEOUT_FACTOR):
             if self.link.wait(estimate):
                 return
             if not self.read("status"):
                 raise DeviceError(f"{self.name}: reset: the engine was reset during the run")
         self._stop()
         raise DeviceError(
-            f"{self.name}: time-out: no result after {PATIENCE * estimate:,} cycles, "
-            f"{PATIENCE} times the estimate"
+            f"{self.name}: time-out: no result after {TIMEOUT_FACTOR * estimate:,} cycles, "
+            f"{TIMEOUT_FACTOR} times the estimate"
         )
 
     def _stop(self) -> None:
@@ -192,7 +192,7 @@ class EngineSession(Session):
         return self._saturated
 
     def _execute(self, repeat: int) -> None:
-        most = max(1, min(int(LONGEST_RUN / self.image.cycles), (1 << PAYLOAD_BITS) - 1))
+        most = max(1, min(int(LONGEST_RUN / self.image.cycles), LARGEST_PAYLOAD))
         for done in range(0, repeat, most):
             for buffer in [buffer for buffer in self._unset if buffer.role != "output"]:
                 self._upload(buffer, buffer.initial())
@@ -216,7 +216,8 @@ class EngineSession(Session):
             charged = np.zeros((len(profiles), len(Activity)), np.int64)
             np.add.at(charged, order, np.diff(log, axis=0, prepend=0))
             for profile, row in zip(profiles, charged.tolist()):
-                profile.cycles, profile.stalls = sum(row), dict(list(zip(self.activity, row))[1:])
+                profile.cycles = sum(row)
+                profile.stalls = {name: cycles for name, cycles in zip(self.activity, row) if name != "array"}
         return profiles
 
     def close(self) -> None:

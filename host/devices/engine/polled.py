@@ -48,7 +48,7 @@ class PolledLink(Link):
         """Time is told by the engine's own counters, so neither its clock rate nor the link's matters."""
         first = REGISTERS["status"].offset
         places = [(REGISTERS[f"cycles_{each.name.lower()}"].offset - first) // WORD for each in Activity]
-        started = moved = time.monotonic()
+        started = last_progress = time.monotonic()
         counted, elapsed = None, 0
         while True:
             values = self.read_registers(first, max(places) + 1)
@@ -58,12 +58,13 @@ class PolledLink(Link):
             if not status & Status.BUSY:
                 return bool(status & Status.DONE)
             if counted is not None and total != counted:
-                elapsed, moved = elapsed + (total - counted) % (1 << 32), now
-            if now - moved > SILENCE_SECONDS:
+                elapsed, last_progress = elapsed + (total - counted) % (1 << 32), now
+            if now - last_progress > SILENCE_SECONDS:
                 raise DeviceError(f"{self.name}: time-out: the engine's clock has stopped")
             if elapsed > cycles:
                 return False
             counted = total
+            # Sleeping for a share of the time so far keeps a short run quick, and a long one cheap.
             time.sleep(min((now - started) / 16, LONGEST_SLEEP_SECONDS))
 
 

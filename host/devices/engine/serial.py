@@ -32,7 +32,7 @@ WINDOW = 16
 
 SHORTEST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.05, 0.5
 FRAME_BYTES = WORD * FRAME_WORDS
-SHORTEST_PIECE = 64
+SHORTEST_REQUEST = 64
 TAGS = 1 << HEADER["tag"]
 
 _HEADER = struct.Struct("<BBH")
@@ -55,8 +55,8 @@ def unframed(frame: bytes) -> bytes | None:
 
 
 @dataclass
-class _Piece:
-    """The part of a transfer that one request moves."""
+class _Request:
+    """One request, and the part of a transfer that it moves."""
 
     start: int
     size: int
@@ -76,14 +76,15 @@ class SerialLink(PolledLink):
         except ImportError:
             raise UnavailableError.lacking("pyserial", "fpga") from None
         self.name, self.baud, self.retries = f"serial:{port}", baud, 0
+        # A byte is ten bits on the line, and escapes can double a frame.
         self._frame_seconds = 2 * FRAME_BYTES * 10 / baud
-        self._patience = SILENCE_SECONDS + 2 * self._frame_seconds
+        self._timeout = SILENCE_SECONDS + 2 * self._frame_seconds
         self._tags = (number % TAGS for number in itertools.count(secrets.randbelow(TAGS)))
         self._wait = SHORTEST_WAIT_SECONDS
         self._unread, self._heard = b"", False
         try:
             self._port = serial.Serial(
-                port, baud, timeout=SHORTEST_WAIT_SECONDS, write_timeout=self._patience, exclusive=True
+                port, baud, timeout=SHORTEST_WAIT_SECONDS, write_timeout=self._timeout, exclusive=True
             )
         except (OSError, ValueError, OverflowError) as error:
             raise InputError(f"{self.name}: {_why_not_open(error)}") from None
@@ -111,41 +112,43 @@ class SerialLink(PolledLink):
     def _transfer(self, flags: Flag, address: int, data: bytes) -> bytes:
         """Write `data`, or return as many bytes read."""
         content, starts = bytearray(data), range(0, len(data), FRAME_BYTES)
-        unsent = deque(_Piece(at, min(FRAME_BYTES, len(data) - at), next(self._tags)) for at in starts)
-        flying: list[_Piece] = []
+        unsent = deque(_Request(at, min(FRAME_BYTES, len(data) - at), next(self._tags)) for at in starts)
+        in_flight: list[_Request] = []
         answered, self._heard = time.monotonic(), False
         try:
-            while unsent or flying:
-                while unsent and len(flying) < WINDOW:
-                    flying.append(piece := unsent.popleft())
-                    header = _HEADER.pack(flags, piece.size // WORD - 1, piece.tag)
-                    written = data[piece.start : piece.start + piece.size] if flags & Flag.WRITE else b""
-                    self._port.write(
-                        framed(header + (address + piece.start).to_bytes(WORD, "little") + written)
+            while unsent or in_flight:
+                while unsent and len(in_flight) < WINDOW:
+                    in_flight.append(request := unsent.popleft())
+                    header = _HEADER.pack(flags, request.size // WORD - 1, request.tag)
+                    written = (
+                        data[request.start : request.start + request.size] if flags & Flag.WRITE else b""
                     )
-                if reply := self._reply([piece.tag for piece in flying], answered + self._patience):
+                    self._port.write(
+                        framed(header + (address + request.start).to_bytes(WORD, "little") + written)
+                    )
+                if reply := self._reply([request.tag for request in in_flight], answered + self._timeout):
                     # The board answers in order, so the requests that this one overtook are lost.
                     place, read = reply
-                    lost, piece, flying = flying[:place], flying[place], flying[place + 1 :]
-                    content[piece.start : piece.start + len(read)] = read
+                    lost, request, in_flight = in_flight[:place], in_flight[place], in_flight[place + 1 :]
+                    content[request.start : request.start + len(read)] = read
                     answered, self._heard = time.monotonic(), False
                 else:
                     # The newest request's reply will show what became of the others.
-                    lost = [flying.pop()]
+                    lost = [in_flight.pop()]
                 self.retries += len(lost)
-                for piece in lost:
-                    certain = reply or piece.overdue
-                    unsent.extendleft(self._halves(piece) if certain else [replace(piece, overdue=True)])
+                for request in lost:
+                    certain = reply or request.overdue
+                    unsent.extendleft(self._halves(request) if certain else [replace(request, overdue=True)])
         except OSError as error:
             raise DeviceError(f"{self.name}: the board has gone: {error}") from None
         return bytes(content)
 
-    def _halves(self, piece: _Piece) -> list[_Piece]:
-        if piece.size <= SHORTEST_PIECE:
-            return [piece]
-        half = piece.size // WORD // 2 * WORD
-        parts = ((piece.start, half), (piece.start + half, piece.size - half))
-        return [_Piece(start, size, next(self._tags)) for start, size in parts]
+    def _halves(self, request: _Request) -> list[_Request]:
+        if request.size <= SHORTEST_REQUEST:
+            return [request]
+        half = request.size // WORD // 2 * WORD
+        parts = ((request.start, half), (request.start + half, request.size - half))
+        return [_Request(start, size, next(self._tags)) for start, size in parts]
 
     def _reply(self, tags: list[int], deadline: float) -> tuple[int, bytes] | None:
         """The place in `tags` of the next reply, with its words, or None if it is overdue."""
@@ -160,6 +163,7 @@ class SerialLink(PolledLink):
                 if flags & Flag.REPLY and tag in tags:
                     if not flags & Flag.GREETED:
                         raise DeviceError(f"{self.name}: reset: the board was reset, and has lost its memory")
+                    # The wait for a reply follows twice the slowest of the recent ones.
                     self._wait = max(SHORTEST_WAIT_SECONDS, 0.8 * self._wait, 2 * (heard - started))
                     return tags.index(tag), content[_HEADER.size :]
             if time.monotonic() > deadline:

@@ -128,7 +128,7 @@ def test_a_run_left_by_ctrl_c_stops_before_its_memory_is_used_again(engine, monk
 def impatient(monkeypatch):
     """Short time-outs, because the protocol bench is slow."""
     with monkeypatch.context() as patch:
-        patch.setattr("accel.host.devices.engine.driver.PATIENCE", 2)
+        patch.setattr("accel.host.devices.engine.driver.TIMEOUT_FACTOR", 2)
         patch.setattr("accel.host.devices.engine.driver.SETTLING_CYCLES", 1000)
         yield patch
 

@@ -16,7 +16,7 @@ from accel.hdl.boards.link.protocol import END, ESCAPE
 from accel.host.devices.engine import serial
 from accel.host.targets import load_target
 from accel.host.workloads.isa.sample_clip import camera_clips
-from accel.sim.board.pins import SimulatedBoard, hurried
+from accel.sim.board.pins import SimulatedBoard, with_fastest_link
 
 STEP = "isa-step:inputs=15,units=14,batch=21"
 
@@ -222,7 +222,7 @@ def test_read_data_is_captured_within_its_window(small_board, round_trip, works)
 
 @pytest.mark.full
 def test_the_ulx3s_sustains_its_rate_on_isa_and_runs_mnist(simulators, agrees, mnist):
-    with SimulatedBoard(hurried(load_board("ulx3s"))) as simulated:
+    with SimulatedBoard(with_fastest_link(load_board("ulx3s"))) as simulated:
         with accel.open_device(f"serial:{simulated.port}") as device:
             target = agrees(device, "isa-step:inputs=300,units=300,batch=512")
             print(f"{device.cycles} cycles, {target.program.macs / device.cycles:.1f} multiply-adds a cycle")

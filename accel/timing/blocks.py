@@ -1,4 +1,8 @@
-"""A program's words as columns of fields, with one entry for each command."""
+"""A program's words as basic blocks, and their commands as columns of fields.
+
+A command is only the words that changed, so a field's value at a launch is that of the last write before it.
+That is found for all commands at once, with NumPy, and only for the fields that are asked for.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from accel.engine.commands import PAYLOAD_BITS, Control, Descriptor, Source, Unit, descriptors
+from accel.engine.commands import (
+    LARGEST_PAYLOAD,
+    PAYLOAD_BITS,
+    WORD_BYTES,
+    Control,
+    Descriptor,
+    Source,
+    Unit,
+    descriptors,
+)
 from accel.engine.config import FETCH_BURST, EngineConfig
-
-PAYLOAD = (1 << PAYLOAD_BITS) - 1
 
 
 def rows_of(*columns: np.ndarray) -> Iterator[Any]:
@@ -27,7 +38,12 @@ def union(*parts: ArrayLike) -> np.ndarray:
 
 
 class Commands:
-    """One unit's commands. `positions` has the place of each one's last word, and `lengths` its words."""
+    """One unit's commands in a basic block.
+
+    `words` has the place in the block of each of the unit's words, and `launches` says which of those end a
+    command. For each command, `positions` has the place of its last word, `lengths` the count of its words,
+    and `alignments` the bytes that divide its dynamic offsets.
+    """
 
     def __init__(self, descriptor: Descriptor, registers: np.ndarray, payloads: np.ndarray) -> None:
         self.descriptor, self._payloads = descriptor, payloads
@@ -36,7 +52,7 @@ class Commands:
         self.launches = np.flatnonzero(self._registers[self.words] == 0)
         self.positions = self.words[self.launches]
         self.lengths = np.diff(self.launches, prepend=-1)
-        self.grains = np.ones(len(self.positions), np.int64)
+        self.alignments = np.ones(len(self.positions), np.int64)
         self._columns: dict[int, np.ndarray] = {}
 
     def __len__(self) -> int:
@@ -85,56 +101,60 @@ class Runs(NamedTuple):
     lanes: np.ndarray
 
 
-class Stretch:
+class BasicBlock:
     """The words from a jump's target to the next jump. The engine is idle at both ends.
 
-    `grains` divide the dynamic offsets of its kernels, in their order.
+    `alignments` divide the dynamic offsets of its kernels, in their order. `last_stores` are the stores that
+    end a kernel.
     """
 
-    def __init__(self, config: EngineConfig, words: np.ndarray, grains: Sequence[int] = ()) -> None:
+    def __init__(self, config: EngineConfig, words: np.ndarray, alignments: Sequence[int] = ()) -> None:
         self.config, self.length = config, len(words)
         self.ending = Control(int(words[-1]) >> PAYLOAD_BITS)
-        registers, payloads = (words >> PAYLOAD_BITS).astype(np.uint8), words & PAYLOAD
+        registers, payloads = (words >> PAYLOAD_BITS).astype(np.uint8), words & LARGEST_PAYLOAD
         self.units = [Commands(descriptors(config)[unit], registers, payloads) for unit in Unit]
 
         matrix, lanes = self.units[Unit.MATRIX], self.units[Unit.LANES]
+        # A run ends wherever a matrix command or a drain does.
         made = np.cumsum(matrix.turns // matrix.group)
         drained = np.cumsum(lanes.turns // lanes.group * (lanes.field("a") == Source.ARRAY))
         edges = union(made, drained[drained > 0])
         self.runs = Runs(np.diff(edges, prepend=0), made.searchsorted(edges), drained.searchsorted(edges))
-        self.marks = np.flatnonzero(self.units[Unit.STORE].field("mark"))
+        self.last_stores = np.flatnonzero(self.units[Unit.STORE].field("mark"))
         self.kernels = self._kernel_edges()
         for unit in (Unit.LOAD, Unit.STORE):
             counts = np.diff(self.kernels[unit])
-            self.units[unit].grains = np.repeat([*grains, *[1] * len(counts)][: len(counts)], counts)
+            padded = [*alignments, *[1] * len(counts)]
+            self.units[unit].alignments = np.repeat(padded[: len(counts)], counts)
 
     def _kernel_edges(self) -> dict[Unit, np.ndarray]:
         """Where each unit's commands pass from one kernel to the next. A load belongs to its reader's."""
         loads, matrix, lanes, stores = self.units
-        passes = np.concatenate([[0], stores.field("after")[self.marks], [len(lanes)]])
+        passes = np.concatenate([[0], stores.field("after")[self.last_stores], [len(lanes)]])
         products = np.append(self.runs.matrix, len(matrix))[self.runs.lanes.searchsorted(passes)]
         needed = [np.maximum.accumulate(np.append(0, unit.field("after"))) for unit in (lanes, matrix)]
         return {
             Unit.LOAD: np.append(np.maximum(needed[0][passes], needed[1][products])[:-1], len(loads)),
             Unit.MATRIX: products,
             Unit.LANES: passes,
-            Unit.STORE: np.concatenate([[0], self.marks + 1, [len(stores)]]),
+            Unit.STORE: np.concatenate([[0], self.last_stores + 1, [len(stores)]]),
         }
 
 
 def block_words(config: EngineConfig) -> int:
     """The command words in one fetch."""
-    return FETCH_BURST * config.port_bits // 32
+    return FETCH_BURST * config.port_bytes // WORD_BYTES
 
 
-def stretches(config: EngineConfig, code: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
-    """The words of each stretch in the order that they run, with how many times they do."""
+def basic_blocks(config: EngineConfig, code: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+    """The words of each basic block in the order that they run, with how many times they do."""
+    # The image's entry point comes before its code.
     yield np.array([Control.CHECK, Control.JUMP], np.uint32) << PAYLOAD_BITS, 1
     start, turns, block = 0, 1, block_words(config)
     for position in np.flatnonzero(code >> PAYLOAD_BITS >= Control.COUNT).tolist():
         control = code[position] >> PAYLOAD_BITS
         if control == Control.COUNT:
-            turns = int(code[position]) & PAYLOAD
+            turns = int(code[position]) & LARGEST_PAYLOAD
             continue
         # The jump that leaves a loop follows the loop's own word, and costs what a turn's jump does.
         if code[position - 1] >> PAYLOAD_BITS != Control.LOOP:

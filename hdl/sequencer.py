@@ -59,6 +59,7 @@ class Sequencer(wiring.Component):
         return m
 
     def _assemble(self, m: Module, pending: Signal) -> None:
+        """Collect words into the waiting descriptor. Its first register, written last, makes it `pending`."""
         into, words = queue(m, "queue", word_layout(self.descriptor), self.queue_words)
         wiring.connect(m, wiring.flipped(self.words), wiring.flipped(into))
         m.d.comb += words.ready.eq(~pending)
@@ -94,6 +95,7 @@ class Sequencer(wiring.Component):
                 m.d.sync += turn.eq(1)
             with m.Elif(self.advance & moves):
                 m.d.sync += turn.eq(turn + 1)
+        # The flags come from the next descriptor at a start, and from the running one at an advance.
         for branch, condition, values, fields in (
             (m.If, self.starting, at_start, self.next),
             (m.Elif, self.advance, after_turn, self.now),
@@ -108,6 +110,7 @@ class Sequencer(wiring.Component):
         return flags
 
     def _step(self, m: Module, last: list[Signal]) -> None:
+        """Each stream's address, which moves by the step of the innermost loop that has turns left."""
         for name in self.streams:
             port = getattr(self.at, name)
             address, step = (
