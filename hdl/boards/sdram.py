@@ -10,7 +10,7 @@ from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from accel.hdl.boards.board import Sdram
+from accel.hdl.boards.chip import Sdram
 from accel.hdl.parts import delayed, flag_pipeline, registered
 
 CAS_LATENCY = 3

@@ -12,7 +12,8 @@ import weakref
 from pathlib import Path
 from typing import Self
 
-from accel.hdl.boards.board import Board, Sdram
+from accel.hdl.boards.board import Board
+from accel.hdl.boards.chip import Sdram
 from accel.hdl.synthesis import installed_versions
 from accel.sim import verilator
 
