@@ -39,6 +39,8 @@ def test_python_runs(page, tmp_path):
     script.write_text("\n".join(blocks(page, "python")))
     result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+    if page.name == "architecture.md":
+        assert result.stdout == "".join(blocks(page, "text"))
 
 
 @by_name(filter(commands, PAGES))
