@@ -18,6 +18,7 @@ from accel.graph.ring import history
 from accel.host.devices.base import Device
 from accel.host.devices.compact import read_compactly
 from accel.host.devices.session import Session
+from accel.host.workloads.flow.hot_pixels import without_hot_pixels
 from accel.ir.format import Format
 
 LARGEST_FRAME = 4096 * 2304
@@ -115,7 +116,7 @@ def _checked(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
             raise InputError(f"frame {number} has shape {pixels.shape}, but those before it have {first}")
         if pixels.size > LARGEST_FRAME:
             raise InputError(f"flow takes frames of up to {LARGEST_FRAME:,} pixels, not {pixels.size:,}")
-        yield centred(pixels)
+        yield centred(without_hot_pixels(pixels))
 
 
 def _too_short(count: int, frame: int) -> str:
