@@ -54,3 +54,7 @@ class DeviceError(AccelError):
     """A fault on a device while it ran."""
 
     exit_status = 1
+
+
+class InputWarning(UserWarning):
+    """Something about a file that the user should know, though the work goes on: lost packets, for one."""

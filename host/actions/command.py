@@ -23,6 +23,7 @@ from accel.host.cli.common import (
     Seed,
     finish,
     note,
+    ran_on,
     table,
 )
 from accel.host.cli.options import sharing
@@ -118,7 +119,7 @@ def fit(options: Learning, dataset: Dataset, output: Output) -> None:
     seconds = time.perf_counter() - started
     result = {"clips": len(clips), "labels": model.labels, "digest": model.features.digest}
     finish(
-        result | {"seconds": seconds, "skipped": skipped, "backend": device.name},
+        result | {"seconds": seconds, "skipped": skipped, **ran_on(device, options.seed)},
         options.as_json,
         f"learned {len(model.labels)} actions from {len(clips)} clips in {seconds:.1f} s, on {device.name}",
         f"wrote {output}",
@@ -168,7 +169,7 @@ def evaluate(
         "picture": output,
         "seconds": seconds,
         "skipped": skipped,
-        "backend": device.name,
+        **ran_on(device, options.seed),
     }
     finish(
         result,
@@ -211,5 +212,7 @@ def predict(
                 (f"  {span.start_seconds:.1f} to {span.stop_seconds:.1f} s", span.label, f"{span.score:.2f}")
             )
     finish(
-        {"predictions": entries, "skipped": skipped}, options.as_json, table(("clip", "label", "score"), rows)
+        {"predictions": entries, "skipped": skipped, **ran_on(device)},
+        options.as_json,
+        table(("clip", "label", "score"), rows),
     )

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from accel.host.cli.common import DEFAULT_ENGINE, Backend, Engine, Json, Scheduler, finish, note
+from accel.host.cli.common import DEFAULT_ENGINE, Backend, Engine, Json, Scheduler, finish, note, ran_on
 from accel.host.cli.progress import showing_progress
 from accel.host.workloads.isa.command import Clips, Depth, SkipBad, note_skipped
 
@@ -52,7 +52,7 @@ def features(
         "reused": export.reused,
         "skipped": export.skipped,
         "files": [output / written.file for written in export.files],
-        "backend": device.name,
+        **ran_on(device),
     }
     finish(
         result,

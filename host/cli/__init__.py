@@ -11,12 +11,14 @@ import io
 import json
 import signal
 import sys
-from typing import Annotated, NoReturn
+import warnings
+from typing import Annotated, Any, NoReturn
 
 import typer
 
-from accel.errors import AccelError, PluginError
+from accel.errors import AccelError, InputWarning, PluginError
 from accel.host import registry
+from accel.host.cli.outputs import claim_outputs
 from accel.version import __version__
 
 
@@ -65,7 +67,7 @@ def _add(app: typer.Typer, entry: registry.Entry) -> None:
         # Typer reads all signatures together, so one that it cannot take would stop every command.
         with entry.blaming_plugin():
             typer.main.get_command(add_to(typer.Typer()))
-    add_to(app)
+    claim_outputs(add_to(app))
 
 
 def _fail(message: str, status: int) -> NoReturn:
@@ -75,11 +77,29 @@ def _fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def _tidy_up_on_signals() -> None:
+    """Make being terminated, or losing the terminal, unwind as Ctrl-C does. `nohup` is still obeyed."""
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)  # Windows has no SIGHUP.
+        if number and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+
+
+_format_python_warning = warnings.formatwarning
+
+
+def _format_warning(message: Warning | str, category: type[Warning], *place: Any) -> str:
+    """A warning about the user's files is a plain line, without the place in our source."""
+    if issubclass(category, InputWarning):
+        return f"accel: {message}\n"
+    return _format_python_warning(message, category, *place)
+
+
 def main() -> None:
     # Collecting every module's objects at exit takes as long as a small job.
     atexit.register(gc.freeze)
-    # Being terminated then tidies up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _tidy_up_on_signals()
+    warnings.formatwarning = _format_warning  # type: ignore[assignment]
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file's name need not be text in the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -64,8 +64,7 @@ def check(
         outcomes = {backend: run_once(device, target)[0] for backend, device in devices.items()}
     result, lines = _verdict(target, outcomes)
     digests = {backend: outcome.digest for backend, outcome in outcomes.items()}
-    engines = [device.config for device in devices.values() if hasattr(device, "config")]
-    record = common.provenance(engines[0], seed) if engines else {"seed": seed}
+    record = {"seed": seed} | common.engine_provenance(devices.values(), seed)
     common.finish(result | {"backends": digests, **record}, as_json, *lines)
     raise typer.Exit(0 if result["identical"] else 1)
 

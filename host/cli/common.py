@@ -14,6 +14,7 @@ from accel.version import __version__
 
 if TYPE_CHECKING:
     from accel.engine.config import EngineConfig
+    from accel.host.devices import Device
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Backend = Annotated[
@@ -56,6 +57,21 @@ def provenance(config: EngineConfig, seed: int | None = None) -> dict[str, Any]:
     from accel.hdl.verilog import design_hash
 
     return {"engine": asdict(config), "design_hash": design_hash(config), "seed": seed}
+
+
+def engine_provenance(devices: Iterable[Device], seed: int | None = None) -> dict[str, Any]:
+    """The `provenance` of the first engine among devices and their members, or nothing if none is one."""
+    for device in devices:
+        if config := getattr(device, "config", None):
+            return provenance(config, seed)
+        if found := engine_provenance(getattr(device, "members", ()), seed):
+            return found
+    return {}
+
+
+def ran_on(device: Device, seed: int | None = None) -> dict[str, Any]:
+    """The keys that say where a result was computed: `backend`, and for an engine its `provenance`."""
+    return {"backend": device.name} | engine_provenance([device], seed)
 
 
 def finish(result: Mapping[str, Any], as_json: bool, *lines: str) -> None:

@@ -46,7 +46,7 @@ class Cluster(DeviceGroup):
 class RemoteDevice(Device):
     def __init__(self, client: Client, address: str, backend: worker.Backend) -> None:
         self.client, self.address, self.backend = client, address, backend
-        name, self.memory, self.prefers_batches = call(client, address, worker.describe, backend)
+        name, self.memory, self.prefers_batches, self.config = call(client, address, worker.describe, backend)
         self.name = f"{name} on a worker"
 
     def load_whole(self, program: Program) -> Session:

@@ -50,10 +50,10 @@ def _device(backend: Backend) -> Device:
     return _devices[backend]
 
 
-def describe(backend: Backend) -> tuple[str, int, bool]:
+def describe(backend: Backend) -> tuple[str, int, bool, EngineConfig | None]:
     with _lock:
         device = _device(backend)
-        return device.name, device.memory, device.prefers_batches
+        return device.name, device.memory, device.prefers_batches, getattr(device, "config", None)
 
 
 def serve(

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from accel.host.cli.common import DEFAULT_ENGINE, Backend, Engine, Json, Seed, finish
+from accel.host.cli.common import DEFAULT_ENGINE, Backend, Engine, Json, Seed, finish, ran_on
 from accel.host.cli.progress import showing_progress
 
 
@@ -54,7 +54,7 @@ def flow(
         summary = job.run(device, model, lambda done, total: show("flow", done, total, ""))
     seconds = time.perf_counter() - start
     finish(
-        {**dataclasses.asdict(summary), "seconds": seconds, "backend": device.name, "output": output},
+        {**dataclasses.asdict(summary), "seconds": seconds, **ran_on(device, seed), "output": output},
         as_json,
         f"wrote {output}: {summary.frames} frame(s) in {seconds:.1f} s on {device.name}",
         f"mean speed {summary.mean_speed:.2f} pixels a frame, confidence {summary.mean_confidence:.2f}",

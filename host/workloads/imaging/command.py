@@ -12,7 +12,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from accel.host.cli.common import DEFAULT_ENGINE, Backend, Engine, Json, OptionalOutput, Seed, finish, table
+from accel.host.cli.common import (
+    DEFAULT_ENGINE,
+    Backend,
+    Engine,
+    Json,
+    OptionalOutput,
+    Seed,
+    finish,
+    ran_on,
+    table,
+)
 from accel.host.cli.options import sharing
 
 if TYPE_CHECKING:
@@ -172,7 +182,7 @@ def _command(operator: Callable[..., Findings | None]) -> Callable[..., None]:
             findings = operator(job, **options) or {}
         seconds = time.perf_counter() - start
         lines = [_listing(name, rows) for name, rows in findings.items()] + [f"wrote {output}"] * bool(output)
-        result = {"digest": job.digest, "seconds": seconds, "backend": device.name, "output": output}
+        result = {"digest": job.digest, "seconds": seconds, **ran_on(device, shared.seed), "output": output}
         finish(findings | result, shared.as_json, *lines)
 
     return command

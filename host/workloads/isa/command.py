@@ -18,6 +18,7 @@ from accel.host.cli.common import (
     Seed,
     finish,
     note,
+    ran_on,
     table,
 )
 from accel.host.cli.progress import showing_progress
@@ -107,7 +108,7 @@ def train(
         "clips": clips,
         "seconds": seconds,
         "layers": [layer.report for layer in model.layers],
-        "backend": device.name,
+        **ran_on(device, seed),
         "cycles": cycles,
         "skipped": model.source["skipped"],
         "files": files,

@@ -31,7 +31,8 @@ def _trained(clips: list[Clip], backend: str, engine: str, seed: int) -> tuple[I
         model = train(clips, recipe="small", backend=device, seed=seed, progress=progress)
         cycles = getattr(device, "cycles", None)
     seconds = time.perf_counter() - started
-    return model, {"backend": device.name, "digest": model.digest, "seconds": seconds, "cycles": cycles}
+    record = {"digest": model.digest, "seconds": seconds, "cycles": cycles}
+    return model, common.ran_on(device, seed) | record
 
 
 def demo(
@@ -71,6 +72,7 @@ def demo(
         (run["backend"], run["digest"][:16], f"{run['seconds']:.1f}", run["cycles"] or "") for run in runs
     ]
     result = {"input": source, "identical": identical, "runs": runs, "unavailable": missing, "files": files}
+    result |= {key: run[key] for run in runs for key in ("engine", "design_hash", "seed") if key in run}
     common.finish(
         result | {"layers": [layer.report for layer in model.layers]},
         as_json,

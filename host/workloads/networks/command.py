@@ -49,6 +49,8 @@ def import_(
     layers, lines = _errors(target)
     save_program(output, target)
     result = {"layers": layers, "bits": bits, "macs": target.program.macs, "output": output}
+    if backend:
+        result |= common.ran_on(device, seed)
     common.finish(result, as_json, *lines, f"Wrote {output}: {target.program.macs:,} multiply-adds a run.")
 
 
@@ -97,7 +99,7 @@ def run(
         "seconds": results.seconds,
         "samples": target.samples.runs,
         "saturated": results.saturated,
-        "backend": device.name,
+        **common.ran_on(device, seed),
         "outputs": {name: array.shape for name, array in results.outputs.items()},
     }
     common.finish(

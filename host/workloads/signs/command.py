@@ -85,7 +85,8 @@ def signs(
         "detections": rows,
         "frames": len(found),
         "seconds": seconds,
-        "backend": device.name,
+        **common.engine_provenance(compared.values(), seed),
+        **common.ran_on(device, seed),
     }
     lines = [f"{len(rows)} detection(s) in {len(found)} frame(s), on {device.name} in {seconds:.3g} s"]
     if rows:
