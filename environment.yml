@@ -5,6 +5,8 @@ channels:
 dependencies:
   - python=3.12
   - verilator>=5.036
+  # The same LLVM as PoCL has, so that the two share their libraries.
+  - clang-19
   - pocl-cpu
   - pyopencl
   - iverilog

@@ -39,7 +39,7 @@ def devices():
         each.close()
 
 
-@pytest.fixture(params=["numpy", "opencl", "rtl"])
+@pytest.fixture(params=["numpy", "cpu", pytest.param("opencl", marks=pytest.mark.full), "rtl"])
 def device(request, devices):
     """Each backend in turn, the engine as preset `tiny`."""
     return devices(request.param)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -50,13 +49,10 @@ def check(
     from accel.engine.config import load_engine
     from accel.host.crosscheck import run_once
     from accel.host.devices import open_device
+    from accel.host.devices.names import compared_backends
     from accel.host.targets import load_target
 
-    # A comma before `name=value` belongs to a backend's own settings.
-    names = (part.strip() for part in re.split(r",(?![^,+:]*=)", backends))
-    chosen = list(dict.fromkeys(filter(None, names)))
-    if len(chosen) < 2:
-        raise InputError(f"--backends names only '{backends}'; a check needs two or more")
+    chosen = compared_backends(backends, "--backends")
     config = load_engine(engine)
     target = load_target(name, seed=seed, input_file=input_file)
     with ExitStack() as stack:

@@ -20,8 +20,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Backend = Annotated[
     str | None,
     typer.Option(
-        help="numpy, opencl[:N], rtl, serial:PORT or mmap:PATH, or several joined by +. "
-        "Default: OpenCL, else NumPy."
+        help="numpy, cpu, opencl[:N], rtl, serial:PORT or mmap:PATH, or several joined by +. "
+        "Default: a GPU, else cpu, else opencl, else numpy."
     ),
 ]
 Scheduler = Annotated[

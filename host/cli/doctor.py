@@ -19,6 +19,20 @@ def _package(name: str, extra: str | None = None) -> str:
         raise UnavailableError.lacking(name, extra) from None
 
 
+def _default() -> str:
+    from accel.host.devices import open_device
+
+    with open_device() as device:
+        return device.name
+
+
+def _cpu() -> str:
+    from accel.host.devices.cpu import CpuDevice
+
+    device = CpuDevice()
+    return f"{device.units} thread(s), {device.dialect} kernels, compiled by {device.clang}"
+
+
 def _opencl() -> str:
     from accel.host.devices.opencl import usable_devices
 
@@ -40,7 +54,9 @@ def _loader() -> str:
 
 
 PROBES: dict[str, Callable[[], str]] = {
+    "default": _default,
     "numpy": partial(_package, "numpy"),
+    "cpu": _cpu,
     "opencl": _opencl,
     "rtl": _rtl,
     "serial": partial(_package, "pyserial", "fpga"),

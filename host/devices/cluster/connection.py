@@ -59,7 +59,7 @@ def local_cluster(workers: int) -> LocalCluster:
         # Ctrl-C is the parent's to answer.
         preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
         silence_logs=logging.CRITICAL,
-        env={"POCL_CPU_MAX_CU_COUNT": cores, "POCL_AFFINITY": "0"},
+        env={"ACCEL_CPU_THREADS": cores, "POCL_CPU_MAX_CU_COUNT": cores},
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from accel.engine.config import EngineConfig
 from accel.errors import UnavailableError
 from accel.host.devices.base import Device, Job
+from accel.host.devices.local import open_local
 from accel.version import __version__
 
 KEPT_SECONDS = 600
@@ -39,14 +40,12 @@ _lock = threading.Lock()
 
 
 def _device(backend: Backend) -> Device:
-    from accel.host.devices import open_device
-
     if backend.version != __version__:
         raise UnavailableError(
             f"a worker has accel {__version__}, and this is {backend.version}; install the same"
         )
     if backend not in _devices:
-        _devices[backend] = open_device(backend.name, engine=backend.engine)
+        _devices[backend] = open_local(backend.name, backend.engine)
     return _devices[backend]
 
 

@@ -41,6 +41,7 @@ def signs(
     from accel.files import refuse_overwriting, replacing
     from accel.host.crosscheck import describe
     from accel.host.devices import open_device
+    from accel.host.devices.names import compared_backends
     from accel.host.files.pictures import PICTURES, check_suffix
     from accel.host.files.video import open_clip
     from accel.host.files.video.discovery import files_of
@@ -60,10 +61,8 @@ def signs(
             check_suffix(path, *suffixes)
     with ExitStack() as stack:
         device = stack.enter_context(open_device(backend, engine=engine))
-        names = dict.fromkeys(filter(None, map(str.strip, (check or "").replace("+", ",").split(","))))
+        names = [] if check is None else compared_backends(check, "--check")
         compared = {name: stack.enter_context(open_device(name, engine=engine)) for name in names}
-        if check is not None and len(compared) < 2:
-            raise InputError(f"--check names only '{check}'; a check needs two backends or more")
         difference = layer_difference(layers, next(clip.frames()), compared, bits) if compared else None
         detector = stack.enter_context(Detector(layers, size, device, bits))
         draw = stack.enter_context(annotating(output, clip)) if output else None

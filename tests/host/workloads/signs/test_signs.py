@@ -97,7 +97,7 @@ def test_frames_a_check_and_a_profile(command, folder, devices):
         ("in.png --weights short", "weight01.bin: has 3 bytes"),
         ("in.png --weights . -o in.png", "is also an input"),
         ("in.png --weights . -o out.txt", "out.txt: cannot hold"),
-        ("in.png --weights . --check numpy", "two backends or more"),
+        ("in.png --weights . --check numpy", "two or more backends"),
     ],
 )
 def test_bad_input(command, folder, arguments, message):

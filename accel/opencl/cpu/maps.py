@@ -1,0 +1,187 @@
+"""Any kernel, as loops over vectors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from accel.ir.expr import Const, Reduce, views, walk
+from accel.ir.placement import ceil_div
+from accel.ir.program import Kernel
+from accel.ir.view import View
+from accel.opencl.cpu.reductions import filter_factors, reduce, valid_lanes
+from accel.opencl.source import Code, Routine
+from accel.opencl.values import (
+    BITS,
+    LANES,
+    LONGEST_SHUFFLE,
+    Point,
+    kind_holding,
+    saturations,
+)
+
+SMALLEST_TASK = 4000
+"""Vector operations that repay handing a task to another core."""
+
+SPARE_TASK = 40_000
+"""Those that repay giving a worker one more task, which another may take over."""
+
+TASKS_PER_WORKER = 4
+ROW_CHUNK = 1024
+"""Elements of a row that stay in one task."""
+
+BROAD_OPERATIONS = 30_000
+CROWDED = 30
+"""Expressions whose broadest vectors would not fit the registers."""
+
+BARRIER_COST = 1000
+"""What it costs, in vector operations, that the workers wait for each other after a routine."""
+
+
+def task_count(operations: float, workers: int) -> int:
+    """Into how many tasks to cut some work. Several for each worker even out their speeds."""
+    each = min(int(operations // (SPARE_TASK * workers)), TASKS_PER_WORKER)
+    if each and workers > 1:
+        return each * workers
+    return max(min(int(operations // SMALLEST_TASK), workers), 1)
+
+
+def duration(operations: float, workers: int) -> float:
+    """Part of the work counts as unshared, so that a wasteful plan cannot win by having more tasks."""
+    return BARRIER_COST + operations / workers + operations / 4
+
+
+def share(code: Code, units: int, tasks: int) -> AbstractContextManager[str]:
+    """Loops over one task's share of the units of work."""
+    return code.loop(f"task * {units} / {tasks}", f"(task + 1) * {units} / {tasks}")
+
+
+@contextmanager
+def counting_saturations(code: Code, kernel: Kernel) -> Iterator[None]:
+    if not saturations(kernel):
+        yield
+        return
+    code.line("long saturated = 0;")
+    yield
+    code.line("if (saturated) count_saturations(memory, task, saturated);")
+
+
+def access_cost(view: View, axis: int) -> int:
+    """Roughly the operations that reading or writing a vector along an axis takes."""
+    stride = abs(view.strides[axis])
+    if stride > LONGEST_SHUFFLE or (view.dynamic and view.dynamic.strides[axis]):
+        return 2 * LANES
+    return max(2 * stride - 1, 1)
+
+
+def epilogue_cost(kernel: Kernel, axis: int) -> int:
+    """The operations for one vector of the kernel, less those of its reduction."""
+    leaves = [expr for expr in walk(kernel.values) if not expr.args and not isinstance(expr, Reduce)]
+    cost = len(walk(kernel.values)) + sum(access_cost(view, axis) for view in views(leaves))
+    return cost + sum(1 if view.strides[axis] == 1 else 3 * LANES for view in kernel.writes)
+
+
+def _cost(kernel: Kernel, axis: int) -> float:
+    """The operations for the whole kernel, with vectors along one of its own or its reduced axes."""
+    reduction, rank = kernel.reduction, len(kernel.shape)
+    extents = kernel.extents
+    share = ceil_div(extents[axis], LANES) / extents[axis]
+    cost = 0.0
+    if reduction:
+        body = len(walk([reduction.body])) + sum(access_cost(view, axis) for view in views([reduction]))
+        is_filter = axis < rank and extents[axis] >= 2 * LANES and filter_factors(reduction, axis)
+        cost = math.prod(extents) * share * (body / 4 if is_filter else body)
+    if axis < rank:
+        return cost + math.prod(kernel.shape) * share * epilogue_cost(kernel, axis)
+    return cost + math.prod(kernel.shape) * (len(walk(kernel.values)) + LANES)
+
+
+def plans(kernel: Kernel, dialect: str, workers: int) -> list[VectorPlan]:
+    rank = len(kernel.shape) + (len(kernel.reduction.extents) if kernel.reduction else 0)
+    axes: list[int | None] = [*reversed(range(rank))]
+    return [
+        VectorPlan(kernel, workers, axis, 2048 if "avx512" in dialect else 1024) for axis in axes or [None]
+    ]
+
+
+@dataclass(frozen=True)
+class VectorPlan:
+    """Vectors lie along `axis`, which may be a reduced one, and have at most `broadest` bits."""
+
+    kernel: Kernel
+    workers: int
+    axis: int | None
+    broadest: int
+
+    @property
+    def across(self) -> int | None:
+        return self.axis if self.axis is not None and self.axis < len(self.kernel.shape) else None
+
+    @property
+    def extents(self) -> list[int]:
+        """The units of work along each axis."""
+        shape = enumerate(self.kernel.shape)
+        return [ceil_div(extent, ROW_CHUNK) if axis == self.across else extent for axis, extent in shape]
+
+    @cached_property
+    def operations(self) -> float:
+        return 1 if self.axis is None else _cost(self.kernel, self.axis)
+
+    @property
+    def tasks(self) -> int:
+        # Added elements may coincide, and one task needs no atomics.
+        if self.kernel.stores[0].add:
+            return 1
+        return min(task_count(self.operations, self.workers), math.prod(self.extents))
+
+    @property
+    def cost(self) -> float:
+        return duration(self.operations, min(self.tasks, self.workers))
+
+    @property
+    def broad_lanes(self) -> int:
+        """The lanes of the vectors that take most of each row. Only much work repays their longer code."""
+        if self.across is None:
+            return LANES
+        is_filter = self.kernel.reduction and filter_factors(self.kernel.reduction, self.across)
+        if self.operations * (8 if is_filter else 1) < BROAD_OPERATIONS:
+            return LANES
+        nodes = walk(self.kernel.values, into_reductions=True)
+        kinds = [kind_holding(node.low, node.high, 8) for node in nodes if not isinstance(node, Const)]
+        bits = max((BITS[kind] for kind in kinds), default=8) if len(nodes) < CROWDED else 64
+        lanes = min(self.broadest // bits, 4 * LANES)
+        while lanes > self.kernel.shape[self.across]:
+            lanes //= 2
+        return max(lanes, LANES)
+
+    def routines(self) -> list[Routine]:
+        code = Code()
+        with (
+            counting_saturations(code, self.kernel),
+            share(code, math.prod(self.extents), self.tasks) as unit,
+        ):
+            for point in self._points(code, code.unravel(unit, self.extents)):
+                reduction = self.kernel.reduction
+                point.finish(
+                    self.kernel, {reduction: reduce(point, reduction, self.axis)} if reduction else {}
+                )
+        return [code.routine(self.tasks)]
+
+    def _points(self, code: Code, indices: list[str]) -> Iterator[Point]:
+        """The point inside each loop over a unit of work: that of broad vectors, and that of the rest."""
+        across, lanes = self.across, self.broad_lanes
+        if across is None:
+            yield Point(code, indices)
+            return
+        extent = self.kernel.shape[across]
+        start = code.index(f"{indices[across]} * {ROW_CHUNK}")
+        stop = code.index(f"min({start} + {ROW_CHUNK}, {extent}L)")
+        if lanes > LANES:
+            with code.loop(start, start := code.index(f"{stop} & -{lanes}"), lanes) as indices[across]:
+                yield Point(code, indices, across, str(lanes), lanes)
+        if lanes == LANES or extent % lanes:
+            with code.loop(start, stop, LANES) as indices[across]:
+                yield Point(code, indices, across, valid_lanes(code, extent, indices[across]))

@@ -1,0 +1,153 @@
+"""Contractions as blocked matrix products: the sizes of their tiles and blocks, and what they cost."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+from accel.ir.placement import ceil_div
+from accel.opencl.cpu import maps
+from accel.opencl.cpu.matrices.panels import Panels, segment_count
+from accel.opencl.cpu.matrices.tiles import ROOM, Instruction, Tile
+from accel.opencl.product import Product
+from accel.opencl.values import LANES, is_wide
+
+ROW_PANEL = 48
+LONGEST_BLOCK = 512
+"""Words of the sum that are packed at once."""
+ROW_BLOCK_BYTES = 400 << 10
+SUMS_BYTES = 1 << 20
+LONG_PERIOD = 32
+"""Carries this rare cost less than measuring the operands' norms does."""
+
+
+def evened(count: int, most: int) -> int:
+    """The size of the fewest equal parts of at most `most`."""
+    return ceil_div(count, ceil_div(count, most))
+
+
+@dataclass(frozen=True)
+class Blocking:
+    """A tile has `tile_rows` rows and `tile_vectors` vectors of columns."""
+
+    product: Product
+    tile_rows: int
+    tile_vectors: int
+    has_byte_products: bool
+    workers: int
+
+    @cached_property
+    def group(self) -> int:
+        """The terms in a word."""
+        return (
+            4 if self.has_byte_products and self.product.rows.is_byte and self.product.columns.is_byte else 2
+        )
+
+    @cached_property
+    def words(self) -> int:
+        return ceil_div(self.product.depth, self.group)
+
+    @cached_property
+    def block_words(self) -> int:
+        return evened(self.words, LONGEST_BLOCK)
+
+    @cached_property
+    def depth_blocks(self) -> int:
+        return ceil_div(self.words, self.block_words)
+
+    @cached_property
+    def proved_period(self) -> int:
+        """The words between carries that suit any operands within their bounds."""
+        return ROOM // (self.group * self.product.rows.peak * self.product.columns.peak)
+
+    @cached_property
+    def tile(self) -> Tile:
+        rows, columns = self.product.rows.view.buffer, self.product.columns.view.buffer
+        instruction: Instruction = "shorts"
+        excess = False
+        if self.group == 4:
+            signed_rows = rows.high < 128 and (rows.low < 0 or columns.low >= 0)
+            instruction = "signed_rows" if signed_rows else "unsigned_rows"
+            excess = columns.low < 0 if signed_rows else columns.high >= 128
+        wide = is_wide(self.product.reduction)
+        adds = wide or self.depth_blocks > 1
+        return Tile(self.tile_rows, self.tile_vectors, instruction, wide, excess, adds)
+
+    @cached_property
+    def measures_norms(self) -> bool:
+        return self.tile.wide and self.proved_period < min(LONG_PERIOD, self.words)
+
+    @cached_property
+    def rows(self) -> Panels:
+        operand, tile = self.product.rows, self.tile
+        tiles = 1 if operand.is_constant else min(ROW_PANEL // tile.rows, ceil_div(operand.lines, tile.rows))
+        panels = Panels(operand, tiles * tile.rows, self.block_words, self.group)
+        return replace(panels, measure="norms" if self.measures_norms else "excess" if tile.excess else None)
+
+    @cached_property
+    def columns(self) -> Panels:
+        panels = Panels(self.product.columns, self.tile_vectors * LANES, self.block_words, self.group)
+        return replace(panels, measure="norms" if self.measures_norms else None, flip=self.tile.excess)
+
+    @cached_property
+    def last_tile(self) -> Tile:
+        """The tile for the last panel of columns, which may be narrower."""
+        lines = (self.product.columns.lines - 1) % self.columns.width + 1
+        return replace(self.tile, vectors=ceil_div(lines, LANES))
+
+    @cached_property
+    def arithmetic(self) -> float:
+        """The operations of one product of the batch, without packing."""
+        product, tile = self.product, self.tile
+        sweep = (self.columns.count - 1) * tile.cost + self.last_tile.cost
+        each = self.words + self.depth_blocks * (6 if tile.wide else 2)
+        finish = maps.epilogue_cost(product.kernel, product.columns.axes[-1]) * product.rows.lines
+        tiles = ceil_div(product.rows.lines, tile.rows)
+        return tiles * sweep * each + finish * segment_count(product.columns, self.columns.width)
+
+    def _packing(self, row_blocks: int, column_blocks: int) -> float:
+        sides = ((self.rows, column_blocks), (self.columns, row_blocks))
+        return sum(
+            times * (side.cost * 0.05 if side.operand.is_constant else side.cost) for side, times in sides
+        )
+
+    @cached_property
+    def blocks(self) -> tuple[int, int]:
+        """Into how many blocks the rows and the columns are cut: for the caches, then for the workers."""
+        rows, columns, batches = self.rows, self.columns, self.product.batches
+        row_blocks = ceil_div(rows.count, max(ROW_BLOCK_BYTES // (4 * rows.size), 1))
+        column_blocks = 1
+        if self.depth_blocks > 1:
+            panel_bytes = 8 * ceil_div(rows.count, row_blocks) * rows.width * columns.width
+            column_blocks = ceil_div(columns.count, max(SUMS_BYTES // panel_bytes, 1))
+        most = maps.task_count(batches * self.arithmetic, self.workers)
+        row_share, column_share = cache(rows.largest_share), cache(columns.largest_share)
+
+        def duration(blocks: tuple[int, int]) -> float:
+            count = batches * math.prod(blocks)
+            # Half a task at the end is what workers of uneven speed lose.
+            rounds = ceil_div(count, self.workers) + (0.1 if self.workers > 1 else 0)
+            largest = self.arithmetic * row_share(blocks[0]) * column_share(blocks[1])
+            return rounds * (largest + self._packing(*blocks) / math.prod(blocks))
+
+        choices = {
+            (min(row_blocks * down, rows.count), min(column_blocks * across, columns.count))
+            for down in range(1, most + 1)
+            for across in range(1, most // down + 1)
+        }
+        return min(sorted(choices), key=duration)
+
+    @cached_property
+    def operations(self) -> float:
+        return self.product.batches * (self.arithmetic + self._packing(*self.blocks))
+
+    @property
+    def tasks(self) -> int:
+        return min(
+            maps.task_count(self.operations, self.workers), self.product.batches * math.prod(self.blocks)
+        )
+
+    @property
+    def cost(self) -> float:
+        return maps.duration(self.operations, min(self.tasks, self.workers))

@@ -1,0 +1,253 @@
+"""Any kernel, with a thread for a few neighbouring elements, or a team of threads for each long reduction."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from accel.ir.expr import Load, Reduce, views, walk
+from accel.ir.placement import ceil_div
+from accel.ir.primitives import ADD
+from accel.ir.program import Kernel
+from accel.ir.view import Buffer, View
+from accel.opencl.gpu.elements import (
+    WIDEST,
+    Bundle,
+    Known,
+    bundle_size,
+    evaluate,
+    finish,
+    is_aligned,
+)
+from accel.opencl.product import Product
+from accel.opencl.source import Code, Routine
+from accel.opencl.values import Value, is_wide, literal, saturations, total_kind
+
+THREADS = 256
+WARP = 32
+REGISTERS = 1 << 16
+"""Those of a compute unit."""
+MAP_REGISTERS = 64
+
+# Costs are in cycles of a compute unit.
+LAUNCH = 7000
+CHAINED_START = 2500
+LATENCY = 700
+OPERATIONS_PER_CYCLE = 64
+BYTES_PER_CYCLE = 12
+MEMORY_BYTES_PER_CYCLE = 9
+CACHE_BYTES = 24 << 20
+
+
+@dataclass(frozen=True)
+class GroupRoutine(Routine):
+    """`registers` are the fewest with which a thread runs well."""
+
+    registers: int = 0
+    written: tuple[Buffer, ...] = ()
+
+
+def routine(
+    kernel: Kernel, code: Code, tasks: int, threads: int, registers: int, scratch: int
+) -> GroupRoutine:
+    plain, written = code.routine(tasks), tuple(view.buffer for view in kernel.writes)
+    return GroupRoutine(
+        plain.parameters,
+        plain.body,
+        plain.buffers,
+        tasks,
+        threads,
+        scratch,
+        registers=registers,
+        written=written,
+    )
+
+
+def start_cost(tasks: int, units: int) -> int:
+    """A routine with a compute unit for each task joins its neighbours' launch."""
+    return CHAINED_START if tasks <= units else LAUNCH
+
+
+def with_reading(busy: float, product: Product, units: int, slowness: float = 1) -> float:
+    """The cycles of a product's work, while memory delivers operands that are too large for the cache."""
+    size = 0
+    for operand in (product.rows, product.columns):
+        buffer = operand.view.buffer
+        size += min(product.batches * operand.lines * product.depth, buffer.size) * buffer.dtype.itemsize
+    reading = slowness * size / MEMORY_BYTES_PER_CYCLE / units if size > CACHE_BYTES else 0
+    return max(busy, reading) + 0.1 * min(busy, reading)
+
+
+def code_for(kernel: Kernel, threads: int = THREADS) -> Code:
+    """32-bit indices are quicker, and serve all but the largest buffers."""
+    extents = kernel.extents
+    largest = max(math.prod(kernel.shape), *extents, *(buffer.size for buffer in kernel.buffers))
+    code = Code("int" if largest < 1 << 30 else "long")
+    code.line(f"const uint threads = {threads};", "thread %= threads;")
+    return code
+
+
+@contextmanager
+def counting_saturations(code: Code, kernel: Kernel) -> Iterator[None]:
+    if not saturations(kernel):
+        yield
+        return
+    code.line("int saturated = 0;")
+    yield
+    code.line("if (saturated) count_saturations(memory, get_global_id(0) / 32, saturated);")
+
+
+def bytes_moved(view: View, axis: int | None) -> int:
+    """What one element costs when neighbouring threads lie along an axis. Memory moves 32 bytes at least."""
+    if axis is None or (view.dynamic and view.dynamic.strides[axis]):
+        return 32
+    return min(abs(view.strides[axis]) * view.buffer.dtype.itemsize, 32)
+
+
+def epilogue_cost(kernel: Kernel, axis: int | None) -> float:
+    """The cycles for one element of the kernel, less those of its reduction."""
+    nodes = walk(kernel.values)
+    accessed = [node.view for node in nodes if isinstance(node, Load)] + kernel.writes
+    operations = sum(3 if is_wide(node) else 1 for node in nodes) + 4
+    return (
+        operations / OPERATIONS_PER_CYCLE
+        + sum(bytes_moved(view, axis) for view in accessed) / BYTES_PER_CYCLE
+    )
+
+
+def plans(kernel: Kernel, units: int) -> Iterator[ThreadPlan]:
+    terms = math.prod(kernel.reduction.extents) if kernel.reduction else 1
+    axes: list[int | None] = [*reversed(range(len(kernel.shape)))]
+    for axis in axes or [None]:
+        yield ThreadPlan(kernel, units, axis)
+        for other in range(0 if kernel.reduction else len(kernel.shape)):
+            if other != axis and bundle_size(kernel, other, 8) > 2:
+                yield ThreadPlan(kernel, units, axis, crossing=other)
+        for team in (4, 8, 32, 128, THREADS):
+            if 2 * team <= terms:
+                yield ThreadPlan(kernel, units, axis, team, team_is_adjacent=True)
+                if team <= THREADS // WARP and axis is not None:
+                    yield ThreadPlan(kernel, units, axis, team)
+
+
+@dataclass(frozen=True)
+class ThreadPlan:
+    """Neighbouring threads lie along `axis`, or with `team_is_adjacent` along the terms of the reduction.
+
+    A thread's own elements lie along the same axis, or along a `crossing` one, which suits a transposition.
+    """
+
+    kernel: Kernel
+    units: int
+    axis: int | None
+    team: int = 1
+    team_is_adjacent: bool = False
+    crossing: int | None = None
+
+    @property
+    def bundle_axis(self) -> int:
+        return (self.axis or 0) if self.crossing is None else self.crossing
+
+    @cached_property
+    def bundle(self) -> int:
+        kernel, axis = self.kernel, self.bundle_axis
+        if self.axis is None or self.team > 1:
+            return 1
+        if self.crossing is not None:
+            return bundle_size(
+                kernel, axis, WIDEST // max(view.buffer.dtype.itemsize for view in kernel.writes)
+            )
+        each = ceil_div(math.prod(kernel.shape), self.units * THREADS)
+        count = bundle_size(kernel, axis, min(2 * each - 1, 4 if kernel.reduction else 8))
+        terms = views([kernel.reduction]) if kernel.reduction else []
+        return count if all(is_aligned(view, axis, count) or not view.strides[axis] for view in terms) else 1
+
+    @cached_property
+    def term_axes(self) -> list[int]:
+        """The reduced axes, with the one that is most compact in memory last."""
+        reduction, rank = self.kernel.reduction, len(self.kernel.shape)
+        assert reduction is not None
+        read = views([reduction])
+        axes = range(rank, rank + len(reduction.extents))
+        return sorted(axes, key=lambda axis: -sum(bytes_moved(view, axis) for view in read))
+
+    @cached_property
+    def cost(self) -> float:
+        kernel, size = self.kernel, math.prod(self.kernel.shape)
+        each, waits = epilogue_cost(kernel, self.axis), 1.0
+        if self.crossing is not None:
+            vectors = [view for view in kernel.writes if is_aligned(view, self.crossing, self.bundle)]
+            saved = sum(bytes_moved(view, self.axis) - 32 / self.bundle for view in vectors)
+            each -= saved / BYTES_PER_CYCLE
+        if reduction := kernel.reduction:
+            terms, axis = (
+                math.prod(reduction.extents),
+                self.term_axes[-1] if self.team_is_adjacent else self.axis,
+            )
+            operations = len(walk([reduction.body])) + (2 if self.team == 1 else 8)
+            # Terms mostly come from caches, which are some times quicker than memory.
+            traffic = sum(bytes_moved(view, axis) for view in views([reduction])) / (3 * BYTES_PER_CYCLE)
+            each += terms * (operations / OPERATIONS_PER_CYCLE + traffic) + (self.team - 1) / 2
+            waits += terms / self.team / 8
+        groups = ceil_div(size * self.team, THREADS * self.bundle)
+        busy = LATENCY * waits + each * size / groups * ceil_div(groups, self.units)
+        return start_cost(groups, self.units) + busy
+
+    def routines(self) -> list[Routine]:
+        kernel, code = self.kernel, code_for(self.kernel)
+        order = sorted(range(len(kernel.shape)), key=lambda axis: (axis == self.axis, axis == self.crossing))
+        extents = [kernel.shape[axis] // (self.bundle if axis == self.bundle_axis else 1) for axis in order]
+        count, teams = math.prod(extents), THREADS // self.team
+        team, member = f"thread % {teams}", f"thread / {teams}"
+        if self.team_is_adjacent:
+            team, member = f"thread / {self.team}", f"thread % {self.team}"
+        with counting_saturations(code, kernel):
+            flat, member = code.index(f"({code.index_type})task * {teams} + {team}"), code.index(member)
+            placed = dict(zip(order, code.unravel(flat, extents)))
+            indices = [placed[axis] for axis in range(len(order))]
+            if self.bundle > 1:
+                indices[self.bundle_axis] = code.index(f"{indices[self.bundle_axis]} * {self.bundle}")
+            known: list[Known] = [{} for _ in range(self.bundle)]
+            if reduction := kernel.reduction:
+                totals = self._reduce(code, reduction, indices, f"{flat} < {count}", member)
+                known = [{reduction: total} for total in totals]
+            with code.block(f"if ({flat} < {count} && {member} == 0)"):
+                finish(code, kernel, Bundle(indices, self.bundle_axis, known))
+        scratch = 8 * THREADS if self.team > 1 else 0
+        return [routine(kernel, code, ceil_div(count, teams), THREADS, MAP_REGISTERS, scratch)]
+
+    def _reduce(
+        self, code: Code, reduction: Reduce, indices: list[str], inside: str, member: str
+    ) -> list[Value]:
+        kind, combine = total_kind(reduction), reduction.primitive.opencl.format
+        start = literal(0 if reduction.primitive is ADD else reduction.body.low)
+        totals = [code.let(kind, start.text, "total") for _ in range(self.bundle)]
+        extents = [reduction.extents[axis - len(indices)] for axis in self.term_axes]
+        with code.block(f"if ({inside})"), ExitStack() as loops:
+            if self.team > 1:
+                term = loops.enter_context(code.loop(member, math.prod(extents), self.team, unroll=4))
+                inner = code.unravel(term, extents)
+            else:
+                inner = [
+                    loops.enter_context(
+                        code.loop(0, extent, unroll=max(32 // math.prod(extents[at + 1 :]), 1))
+                    )
+                    for at, extent in enumerate(extents)
+                ]
+            inner = [index for _, index in sorted(zip(self.term_axes, inner))]
+            bundle = Bundle(indices + inner, self.bundle_axis, [{} for _ in totals])
+            for total, (value,) in zip(
+                totals, evaluate([reduction.body], bundle.loaded(code, [reduction.body]))
+            ):
+                code.line(f"{total} = {combine(total, value.to(kind))};")
+        if self.team > 1:
+            (total,) = totals
+            spacing = 1 if self.team_is_adjacent else THREADS // self.team
+            code.line(f"__local {kind} *totals = (__local {kind} *)scratch + thread;", f"*totals = {total};")
+            with code.block(f"for (int apart = {self.team // 2}; apart; apart /= 2)"):
+                both = combine(total, f"totals[apart * {spacing}]")
+                code.line("SYNCHRONISE();", f"if ({member} < apart) *totals = {total} = {both};")
+        return [Value(total, kind) for total in totals]

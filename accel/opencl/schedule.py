@@ -1,0 +1,89 @@
+"""A program as routines, and the order in which they run."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from accel.ir.lifetimes import Span
+from accel.ir.program import Kernel, Loop, Program, Step
+from accel.opencl.memory import Arena
+from accel.opencl.planning import Plan, Planner, cost
+from accel.opencl.rewrites import prepared
+from accel.opencl.source import Routine
+
+LONGEST_RUN = 4096
+"""Routines. A loop that runs no more is unrolled, so that one launch can take it with its neighbours."""
+
+Run = tuple[int, ...]
+"""The numbers of routines that follow each other."""
+
+
+@dataclass(frozen=True)
+class Repeat:
+    count: int
+    body: Sequence[Run | Repeat]
+
+
+class Schedule:
+    """`body` is one run of the program. `preparation` runs once before it.
+
+    `runs` has each kernel's own routines, and `stored` the buffer that they use for each port.
+    """
+
+    def __init__(self, program: Program, planner: Planner) -> None:
+        self._planner, self.machine = planner, planner.machine
+        self._users = program.users
+        self._once: list[Routine] = []
+        self.routines: list[Routine] = []
+        self.runs: dict[Kernel, Run] = {}
+        self._loops: list[Span] = []
+        self.body = self._add(program.steps)
+        self.preparation = self._numbered(self._once)
+        self.stored = {port.buffer: planner.stored(port.buffer) for port in program.ports.values()}
+        self.arena = Arena(self.machine, self.stored.values(), self.routines, self._loops)
+
+    def _numbered(self, routines: Sequence[Routine]) -> Run:
+        self.routines += routines
+        return tuple(range(len(self.routines) - len(routines), len(self.routines)))
+
+    def _add(self, steps: Sequence[Step]) -> list[Run | Repeat]:
+        body: list[Run | Repeat] = []
+        for step, plans in zip(steps, self._plans(steps)):
+            part = self._add_loop(step) if isinstance(step, Loop) else self._add_kernel(step, plans)
+            if body and isinstance(part, tuple) and isinstance(body[-1], tuple):
+                body[-1] += part
+            elif part:
+                body.append(part)
+        return body
+
+    def _add_kernel(self, kernel: Kernel, plans: Sequence[Plan]) -> Run:
+        routines = [routine for plan in plans for routine in plan.routines()]
+        self._once += [routine for routine in routines if routine.once]
+        self.runs[kernel] = self._numbered([routine for routine in routines if not routine.once])
+        return self.runs[kernel]
+
+    def _add_loop(self, loop: Loop) -> Run | Repeat:
+        start, body = len(self.routines), self._add(loop.body)
+        self._loops.append((start, len(self.routines) - 1))
+        if len(body) == 1 and isinstance(body[0], tuple) and loop.count * len(body[0]) <= LONGEST_RUN:
+            return body[0] * loop.count
+        return Repeat(loop.count, body)
+
+    def _plans(self, steps: Sequence[Step]) -> list[list[Plan]]:
+        """Those of each step. A loop has none, nor has a kernel that is fused into the one before it."""
+        ready = [prepared(step) if isinstance(step, Kernel) else None for step in steps]
+        plans = [self._planner.cheapest(kernel) if kernel else [] for kernel in ready]
+        for place, (first, second) in enumerate(itertools.pairwise(ready)):
+            if first and second and plans[place] and self._only_feeds(first, second):
+                fused = min(self._planner.fused_plans(first, second), key=cost, default=None)
+                if fused and fused.cost < cost(*plans[place], *plans[place + 1]):
+                    plans[place : place + 2] = [fused], []
+        return plans
+
+    def _only_feeds(self, first: Kernel, second: Kernel) -> bool:
+        written = (view.buffer for view in first.writes)
+        return all(
+            each.role == "temporary" and self._users[each] == 2 and each in second.buffers for each in written
+        )
