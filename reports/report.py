@@ -76,7 +76,7 @@ def performance_report(
         >>> program = accel.load_target("matmul:m=16,n=16,k=64").program
         >>> report = accel.performance_report(program, "tiny", advise=False)
         >>> report["macs"], report["limit"]
-        (16384, 'array')
+        (16384, 'port')
     """
     require_work(program)
     config, board = paired(engine, board)

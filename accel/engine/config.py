@@ -129,12 +129,20 @@ class EngineConfig:
     @property
     def alu(self) -> tuple[Primitive, ...]:
         """The primitives of the lanes' arithmetic unit, in the order in which commands select them."""
+        self.require_primitives()
+        return ALU + self.own_primitives
+
+    def require_primitives(self) -> None:
+        """Check that the code of the engine's own primitives is at hand.
+
+        Raises:
+            InputError: If `extension` came from a file or a board, and `with_primitives` has not followed.
+        """
         if self.extension and not self.own_primitives:
             raise InputError(
                 f"the engine has primitives of its own (extension {self.extension}); "
                 "pass the same ones to `with_primitives`, and give the result as `engine`"
             )
-        return ALU + self.own_primitives
 
     def replace(self, **changes: Any) -> EngineConfig:
         """A copy of this engine with other settings.

@@ -15,6 +15,7 @@ from accel.engine.commands import fingerprint
 from accel.engine.disassemble import disassemble
 from accel.hdl.verilog import design_hash
 from accel.ir.serialise import encode
+from accel.sim.board.window import SimulatedWindow
 from tests.support.checks import assert_identical
 from tests.support.graphs import check_seeds
 
@@ -55,6 +56,18 @@ def test_an_engine_with_many_still_runs_everything_else(devices):
     device = devices("rtl", TINY.with_primitives(*others, LOPSIDED))
     assert_identical(device, GRAPH.compile(), [SAMPLE])
     check_seeds(range(30), lambda case: assert_identical(device, case.program, case.samples))
+
+
+@pytest.mark.full
+def test_a_board_that_has_it_is_opened_with_its_engine(devices, tmp_path):
+    engine = TINY.with_primitives(LOPSIDED)
+    devices("rtl", engine)
+    with SimulatedWindow(engine, tmp_path / "bar"):
+        backend = f"mmap:{tmp_path}/bar,address=0"
+        with pytest.raises(InputError, match="give the result as `engine`"):
+            accel.open_device(backend)
+        with accel.open_device(backend, engine=engine) as device:
+            assert_identical(device, GRAPH.compile(), [SAMPLE])
 
 
 def test_its_logic_is_in_the_fingerprint_and_the_design_hash():

@@ -43,6 +43,6 @@ def disassemble(
     config = load_engine(engine)
     image = compile_program(load_target(name, seed=seed, input_file=input_file).program, config)
     lines = list(listing.disassemble(config, image.code, image.code_address))
-    common.finish(
-        {"words": len(image.code), "listing": lines, **common.provenance(config, seed)}, as_json, *lines
-    )
+    # Only the JSON has the design hash, which takes seconds for a new engine.
+    origin = common.provenance(config, seed) if as_json else {}
+    common.finish({"words": len(image.code), "listing": lines, **origin}, as_json, *lines)

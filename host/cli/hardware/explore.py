@@ -142,7 +142,8 @@ def explore(
             progress=progress,
         )
     choice, failed = paired(engine, chosen)[0].replace(**result["choice"]["engine"]), False
-    result |= common.provenance(choice, seed)
+    if as_json or paths:
+        result |= common.provenance(choice, seed)
     if confirm:
         result["confirmed"] = confirmed = _confirmed(choice, chosen, targets)
         result["basis"] |= {"confirmed.targets": "simulated", "confirmed.resources": "measured"}

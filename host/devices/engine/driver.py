@@ -69,6 +69,7 @@ class EngineDevice(Device):
             raise DeviceError(f"{self.name}: no engine answers here; its identity reads 0x{identity:08X}")
         settings = {field.name: self.read(field.name) for field in dataclasses.fields(EngineConfig)}
         config = EngineConfig(**settings, primitives=primitives)
+        config.require_primitives()
         if self.read("fingerprint") != fingerprint(config):
             raise DeviceError(
                 f"{self.name}: the engine was built by another version of accel; build it again"
