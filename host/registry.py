@@ -8,7 +8,8 @@ folder, so that they hold in a checkout as well as in an installed copy. Nothing
 from __future__ import annotations
 
 import functools
-import importlib.metadata
+import glob
+import os
 import pkgutil
 import sys
 import tomllib
@@ -78,8 +79,21 @@ def _entries(group: str) -> list[Entry]:
     for path in [*host.glob("*/entry_points.toml"), *host.glob("workloads/*/entry_points.toml")]:
         table = tomllib.loads(path.read_text()).get(group, {})
         entries += [Entry(name, reference) for name, reference in table.items()]
-    for point in importlib.metadata.entry_points(group=group):
-        # Targets are looked up in lower case.
-        name = point.name.lower() if group == TARGETS else point.name
-        entries.append(Entry(name, point.value, point.dist.name if point.dist else point.value))
+    if _has_plugins():
+        import importlib.metadata
+
+        for point in importlib.metadata.entry_points(group=group):
+            # Targets are looked up in lower case.
+            name = point.name.lower() if group == TARGETS else point.name
+            entries.append(Entry(name, point.value, point.dist.name if point.dist else point.value))
     return entries
+
+
+@functools.cache
+def _has_plugins() -> bool:
+    """Whether any installed package names one of the groups.
+
+    Most installations have no plug-in, and importlib.metadata would add a quarter to the time of `--help`.
+    """
+    patterns = (os.path.join(glob.escape(folder), "*-info", "entry_points.txt") for folder in sys.path)
+    return any(b"[accel." in Path(path).read_bytes() for pattern in patterns for path in glob.glob(pattern))

@@ -44,9 +44,10 @@ def diffuse(
     spare = 4 + math.ceil(math.log2(1 + 4 * strength))
     working = Format(format.bits + spare, format.fraction + spare, format.signed)
     height, width = image.shape[-2:]
-    y, x = np.ogrid[:height, :width]
-    neighbours = 4 - (y == 0) - (y == height - 1) - (x == 0) - (x == width - 1)
-    rates = 1 / (1 + strength * neighbours)
+    neighbours = np.full((height, width), 4, np.int8)
+    for edge in (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1]):
+        neighbours[edge] -= 1
+    rate_for = 1 / (1 + strength * np.arange(5))
 
     def relaxed(f: Tensor, g: Tensor, around: Tensor, count: np.ndarray, rate: np.ndarray) -> Tensor:
         # As a correction, the update converges to the same place however its rate is rounded.
@@ -55,14 +56,14 @@ def diffuse(
         return rounded_to(f + step, working).named("diffusion")
 
     def jacobi_sweep(f: Tensor) -> Tensor:
-        return relaxed(f, image, stencil(f, _NEIGHBOURS, border="constant"), neighbours, rates)
+        return relaxed(f, image, stencil(f, _NEIGHBOURS, border="constant"), neighbours, rate_for[neighbours])
 
     if solver == "jacobi":
         return rounded_to(repeat(iterations, jacobi_sweep, image, formats=[working])[0], format)
 
     # Each colour is two lattices of every other row and column. Pixels that even out the size stay 0.
     extra = [(0, height % 2), (0, width % 2)]
-    picture, counts, steps = pad(image, extra), np.pad(neighbours, extra), np.pad(rates, extra)
+    picture, counts, is_inside = pad(image, extra), np.pad(neighbours, extra), np.pad(neighbours >= 0, extra)
     places = {(row, column): np.s_[..., row::2, column::2] for row, column in _RED_THEN_BLACK}
     pictures = {at: picture[place] for at, place in places.items()}
 
@@ -72,7 +73,9 @@ def diffuse(
             row, column = at
             vertical = running_sum(pad(f[1 - row, column], [(1 - row, row), (0, 0)]), 2, -2)
             horizontal = running_sum(pad(f[row, 1 - column], [(1 - column, column)]), 2, -1)
-            f[at] = relaxed(f[at], pictures[at], vertical + horizontal, counts[places[at]], steps[places[at]])
+            count = counts[places[at]]
+            rate = rate_for[count] * is_inside[places[at]]
+            f[at] = relaxed(f[at], pictures[at], vertical + horizontal, count, rate)
         return list(f.values())
 
     settled = repeat(iterations, red_black_sweep, *pictures.values(), formats=[working] * 4)

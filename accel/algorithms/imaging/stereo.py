@@ -45,7 +45,9 @@ def disparity(left: Tensor, right: Tensor, disparities: int = 64, block: int = 1
         kept = (where(better, new, old) for new, old in ((tried, found), (cost, best), (last, before)))
         return tried + 1, *kept, after, cost
 
-    starts = [np.broadcast_to(value, (height, width)) for value in (0, worst, worst, worst, worst)]
+    # As constants, the five first values would each take a picture of float64.
+    zeros = 0 * fixed[:height, :width]
+    starts = [zeros + value for value in (0, worst, worst, worst, worst)]
     formats = [steps, steps, *[costs] * 4]
     _, found, best, before, after, _ = repeat(disparities, try_next, 0, *starts, formats=formats)
     # Absolute differences fall to their minimum as a V, whose tip the neighbouring costs locate.

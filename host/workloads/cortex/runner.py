@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -36,8 +38,14 @@ class Cortex(Closing):
     ) -> None:
         self.network = network
         self.program = network.graph.compile(ranges=_ranges(network, calibration))
-        self.session = (device or open_device()).load(self.program)
-        self._unset = set(network.graph.inputs)
+        self._device = device or open_device()
+        self._load()
+
+    def _load(self) -> None:
+        """Everything that belongs to one video."""
+        self.session = self._device.load(self.program)
+        self._unset = set(self.network.graph.inputs)
+        self._streaming = threading.Lock()
         self.reset()
 
     def reset(self) -> None:
@@ -81,12 +89,22 @@ class Cortex(Closing):
 
     def stream(self, frames: Iterable[Frame], *names: str) -> Iterator[dict[str, np.ndarray]]:
         """Run a video from its start. Each frame yields the layers (or those `names`) that are ready."""
-        self.reset()
-        for frame in frames:
-            for name, image in _named(self.network, frame).items():
-                self.set(name, image)
-            self.run()
-            yield {name: self.get(name) for name in names or self.network.layers if self.ready(name)}
+        if not self._streaming.acquire(blocking=False):
+            # Waiting could last for ever, as the other stream may be paused until this one yields.
+            other = copy.copy(self)
+            other._load()
+            with other:
+                yield from other.stream(frames, *names)
+            return
+        try:
+            self.reset()
+            for frame in frames:
+                for name, image in _named(self.network, frame).items():
+                    self.set(name, image)
+                self.run()
+                yield {name: self.get(name) for name in names or self.network.layers if self.ready(name)}
+        finally:
+            self._streaming.release()
 
     def close(self) -> None:
         self.session.close()

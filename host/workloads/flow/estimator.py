@@ -19,10 +19,15 @@ from accel.host.devices.base import Device
 from accel.host.devices.compact import read_compactly
 from accel.host.devices.session import Session
 from accel.host.workloads.flow.hot_pixels import without_hot_pixels
+from accel.host.devices.strips import load_within_budget
 from accel.ir.format import Format
 
 LARGEST_FRAME = 4096 * 2304
 LONGEST_CLIP = 1 << 40
+
+LARGEST_RING = 1 << 25
+"""Pixels in all the frames that the device keeps. Compiling a ring takes about 50 bytes for each of them, so
+more stay on the host, and are sent again for every step."""
 
 FRAME = Format(16)
 """Brightness around mid-grey. One format serves 8-bit and 16-bit clips."""
@@ -55,6 +60,13 @@ def stream_graph(model: FlowModel, size: tuple[int, ...]) -> Graph:
     return Graph(model(frames, before - 1, filters), updates)
 
 
+def _window_graph(model: FlowModel, size: tuple[int, ...]) -> Graph:
+    """As `stream_graph`, with all the `frames` as an input in place of the ring."""
+    before, after = model.reach
+    filters = input("filters", (3, before + after), TAP_FORMAT)
+    return Graph(model(input("frames", (before + after, *size), FRAME), before - 1, filters))
+
+
 def flow_at(frames: Iterable[np.ndarray], frame: int, device: Device, model: FlowModel | None = None) -> Flow:
     """The motion from frame `frame` to the next. Reading stops a few frames after them."""
     model = model or FlowModel()
@@ -67,7 +79,8 @@ def flow_at(frames: Iterable[np.ndarray], frame: int, device: Device, model: Flo
         raise InputError(_too_short(count, frame))
     window = np.stack([pixels for number, pixels in near if number > frame - before])
     program = step_graph(model, window.shape, min(frame, before - 1)).compile()
-    with device.load(program) as session:
+    near.clear()
+    with load_within_budget(device, program) as session:
         session.upload("frames", window)
         session.run()
         return _result(session)
@@ -89,16 +102,26 @@ def flow_stream(
         """Frames beyond the clip's ends get no weight."""
         return np.pad(model.filters(earlier, later), [(0, 0), (before - earlier, after - later)])
 
-    with device.load(stream_graph(model, opening[0].shape).compile()) as session:
+    size = opening[0].shape
+    has_ring = (before + after) * opening[0].size <= LARGEST_RING
+    graph = stream_graph(model, size) if has_ring else _window_graph(model, size)
+    window = collections.deque([np.zeros(size, FRAME.dtype)] * (before + after), before + after)
+    with load_within_budget(device, graph.compile()) as session:
         count = 0
+        # Step n needs frame n + after. Past the clip's end the last frame is repeated, with no weight.
         for run, pixels in enumerate(itertools.chain(opening, stream, [None] * (after - 1))):
-            if pixels is not None:
-                session.upload("frame", pixels)
-                count += 1
+            count += pixels is not None
             step = run - after
             if step >= 0:
                 session.write("filters", filters(min(step + 1, before), count - 1 - step))
-            session.run()
+            if has_ring:
+                if pixels is not None:
+                    session.upload("frame", pixels)
+                session.run()
+            else:
+                window.append(window[-1] if pixels is None else pixels)
+                if step >= 0:
+                    session.exchange({"frames": np.stack(window)}, {})
             if step >= 0:
                 yield _result(session)
 

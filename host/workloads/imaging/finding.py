@@ -33,7 +33,7 @@ def strongest_corners(
     spacing = min(spacing, sum(peaks.shape))
     crowded, reach = np.zeros(peaks.shape, bool), math.ceil(spacing)
     found = []
-    for y, x in zip(rows[order].tolist(), columns[order].tolist()):
+    for y, x in zip(map(int, rows[order]), map(int, columns[order])):
         if crowded[y, x]:
             continue
         found.append((x, y, peaks[y, x]))
@@ -81,12 +81,12 @@ class Detector(Pipeline):
 
     def detect(self, image: np.ndarray, threshold: float = 0.0) -> list[Detection]:
         """The windows that score over `threshold` and overlap no better one, best first."""
-        self.upload(image)
-        self.run()
+        with self.lock:
+            maps, sizes = self._results([image]), self._sizes
         window = (np.array(self.weights.shape[1::-1]) + self.weights.shape[2] - 1) * self.cell
         candidates = []
-        for name, size in self._sizes.items():
-            scores, scale = self.download(name), np.divide(image.shape[1::-1], size)
+        for name, size in sizes.items():
+            scores, scale = maps[name], np.divide(image.shape[1::-1], size)
             rows, columns = np.nonzero(scores > threshold)
             corner = np.stack([columns, rows], 1) * self.cell
             candidates.append(np.c_[corner * scale, (corner + window) * scale, scores[rows, columns]])

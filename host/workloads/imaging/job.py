@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from accel.host.workloads.imaging.finding import Detection, Detector, strongest_
 from accel.host.workloads.imaging.pipeline import Pipeline
 
 Box = tuple[int, int, int, int]
+Conversion = Callable[[np.ndarray], np.ndarray]
 
 DISPARITY_STEPS = 256
 """Levels of a 16-bit picture for each pixel of disparity, as in the KITTI benchmark."""
@@ -42,7 +43,8 @@ class ImageJob:
         images = self._read(paths, ".npy", *PICTURES)
         result = self._apply(operator, paths, images, **options)
         depth = images[0].dtype
-        self._save(result, np.floor(abs(result) + 0.5).clip(0, np.iinfo(depth).max).astype(depth))
+        white = np.iinfo(depth).max
+        self._save(result, lambda row: np.floor(abs(row) + 0.5).clip(0, white).astype(depth))
 
     def describe(self, path: Path, **options: Any) -> None:
         self._save(self._apply("hog", [path], self._read([path], ".npy"), **options))
@@ -51,7 +53,7 @@ class ImageJob:
         holders = (".npy", ".png", ".tif", ".tiff", ".pgm") if disparities <= DISPARITY_STEPS else (".npy",)
         images = self._read([left, right], *holders)
         result = self._apply("disparity", [left, right], images, disparities=disparities, block=block)
-        self._save(result, (result * float(DISPARITY_STEPS)).clip(0, 65535).astype(np.uint16))
+        self._save(result, lambda row: (row * float(DISPARITY_STEPS)).clip(0, 65535).astype(np.uint16))
 
     def corners(
         self, path: Path, count: int, quality: float, spacing: float, **options: Any
@@ -108,13 +110,17 @@ class ImageJob:
         self.digest = _digest(result)
         return result
 
-    def _save(self, values: np.ndarray, picture: np.ndarray | None = None) -> None:
+    def _save(self, values: np.ndarray, to_pixels: Conversion | None = None) -> None:
+        """Write an array as it is, or as a picture through `to_pixels`."""
         assert self.output
-        if picture is None or self.output.suffix.lower() == ".npy":
-            write_arrays(self.output, {"": values.astype(np.float32) if values.dtype.kind == "f" else values})
+        if to_pixels is None or self.output.suffix.lower() == ".npy":
+            write_arrays(
+                self.output,
+                {"": values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values},
+            )
             return
         with replacing(self.output) as scratch:
-            write_picture(scratch, picture)
+            write_picture(scratch, _by_rows(to_pixels, values))
 
     def _save_list(
         self, header: Sequence[str], rows: Sequence[Sequence[Any]], image: np.ndarray, boxes: Sequence[Box]
@@ -139,7 +145,12 @@ def _naming(*paths: Path) -> Iterator[None]:
 
 
 def _digest(values: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(values).tobytes()).hexdigest()
+    return hashlib.sha256(np.ascontiguousarray(values)).hexdigest()
+
+
+def _by_rows(convert: Conversion, values: np.ndarray) -> np.ndarray:
+    """Converting passes through float64, in which the largest picture would take 1.5 GiB at each step."""
+    return np.stack([convert(row) for row in values])
 
 
 def _read_weights(path: Path) -> np.ndarray:
@@ -158,8 +169,8 @@ def _marked(image: np.ndarray, boxes: Sequence[Box]) -> np.ndarray:
     """An 8-bit colour copy, with a red outline at each (x, y, width, height)."""
     from PIL import Image, ImageDraw
 
-    levels = image if image.dtype == np.uint8 else image * (255 / max(int(image.max()), 1))
-    picture = Image.fromarray(levels.astype(np.uint8)).convert("RGB")
+    gain = 1 if image.dtype == np.uint8 else 255 / max(int(image.max()), 1)
+    picture = Image.fromarray(_by_rows(lambda row: (row * gain).astype(np.uint8), image)).convert("RGB")
     pen = ImageDraw.Draw(picture)
     for x, y, width, height in boxes:
         pen.rectangle((x, y, x + width - 1, y + height - 1), outline="red")

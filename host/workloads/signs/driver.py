@@ -17,6 +17,7 @@ from accel.files import replacing
 from accel.host.crosscheck import first_difference, run_once
 from accel.host.devices import Device
 from accel.host.devices.session import Closing
+from accel.host.devices.strips import load_within_budget
 from accel.host.files.pictures import write_picture
 from accel.host.files.video import Clip
 from accel.host.files.video.writing import VIDEOS, video_writer
@@ -32,14 +33,14 @@ class Detector(Closing):
     def __init__(
         self, layers: Sequence[Layer], size: tuple[int, int], device: Device, bits: int = OPERAND_BITS
     ) -> None:
-        self.session = device.load(network(layers, *size, bits=bits).compile())
+        self.session = load_within_budget(device, network(layers, *size, bits=bits).compile())
 
     def __call__(self, image: np.ndarray) -> list[Detection]:
-        self.session.upload("image", image)
-        self.session.run()
-        return detect(
-            self.session.download("potentials"), self.session.program.ports["potentials"].format.fraction
-        )
+        with self.session.lock:
+            self.session.upload("image", image)
+            self.session.run()
+            potentials = self.session.download("potentials")
+        return detect(potentials, self.session.port("potentials").format.fraction)
 
     def profile_csv(self) -> str:
         """One more run on the last picture, a row for each layer. Cells that the backend lacks are empty."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
 from functools import lru_cache
 
@@ -18,7 +19,7 @@ from accel.host.devices.session import Closing
 from accel.host.workloads.sparse.arrays import LARGEST_SIDE, columns, lengths, matrix, shrinking
 from accel.ir.program import Program
 
-BATCH = 1024
+SMALLEST_BATCH, LARGEST_BATCH = 16, 1024
 ROUND = 6
 """Iterations between two looks at the objective."""
 
@@ -51,23 +52,25 @@ class Coder(Closing):
         self._atoms = UNIT.real(UNIT.quantize(atoms / self._lengths[:, None]))
         self._gram = self._atoms @ self._atoms.T
         self._sessions: dict[int, Session] = {}
+        self._lock = threading.Lock()
 
     def __call__(self, patches: ArrayLike) -> np.ndarray:
         """[patch, atom] from [patch, input]."""
         rows = matrix(patches, "the patches", self._atoms.shape[1])
         scales = shrinking(lengths(rows, "the patches"))
         codes = np.empty((len(rows), len(self._atoms)), np.result_type(rows, np.float32))
-        batch = batch_for(len(rows))
-        for start in range(0, len(rows), batch):
-            part = slice(start, start + batch)
-            found = self._solve(rows[part], scales[part], batch)
+        batch, parts = _batches(len(rows))
+        for part in parts:
+            with self._lock:
+                found = self._solve(rows[part], scales[part], batch)
             np.multiply(found.T, FINE_CODE.real(1 / scales[part, None]).astype(codes.dtype), out=codes[part])
         codes /= self._lengths.astype(codes.dtype)
         return codes
 
     def close(self) -> None:
-        while self._sessions:
-            self._sessions.popitem()[1].close()
+        with self._lock:
+            while self._sessions:
+                self._sessions.popitem()[1].close()
 
     def _session(self, batch: int) -> Session:
         if batch not in self._sessions:
@@ -125,19 +128,19 @@ def predict(patches: ArrayLike, predictor: Predictor, device: Device | None = No
     """The predicted codes, [patch, atom]."""
     rows = matrix(patches, "the patches", predictor.weights.shape[1])
     scale = shrinking(lengths(rows, "the patches").max(initial=0))
-    batch = batch_for(len(rows))
+    batch, parts = _batches(len(rows))
     x = input("patches", (rows.shape[1], batch), UNIT)
     scaled = Predictor(predictor.weights / scale, predictor.bias, predictor.gain)
     codes = np.empty((len(rows), len(predictor.gain)), np.result_type(rows, np.float32))
     with (device or open_device()).load(Graph({"codes": scaled.columns(x).narrow()}).compile()) as session:
-        for start in range(0, len(rows), batch):
-            part = rows[start : start + batch]
-            session.upload("patches", columns(part, scale, batch))
+        for part in parts:
+            session.upload("patches", columns(rows[part], scale, batch))
             session.run()
-            codes[start : start + batch] = session.read("codes").T[: len(part)]
+            codes[part] = session.read("codes").T[: len(rows[part])]
     return codes
 
 
-def batch_for(patches: int) -> int:
-    """A power of two, so that few sizes of program are ever built."""
-    return min(max(1 << (patches - 1).bit_length(), 16), BATCH)
+def _batches(patches: int) -> tuple[int, list[slice]]:
+    """A batch's size, and the patches in each. It is a power of two, so that few programs are ever built."""
+    size = min(max(1 << (patches - 1).bit_length(), SMALLEST_BATCH), LARGEST_BATCH)
+    return size, [slice(start, start + size) for start in range(0, patches, size)]

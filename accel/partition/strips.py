@@ -1,0 +1,152 @@
+"""Planning a program over large pictures so that it needs little memory in all.
+
+`for_memory` fits a program to a small device beside a large host, so it cuts single kernels and lets whole
+tensors wait on the host. Here the host's memory is the limit, so each stage takes in as many kernels as it
+can: what passes between them then exists only for one strip at a time. A stage ends where every strip would
+need all of a tensor, as after a picture's minimum and maximum.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from accel.ir.axes import with_views
+from accel.ir.lifetimes import buffers_of, is_transient, lifetimes
+from accel.ir.placement import ceil_div
+from accel.ir.program import Loop, Program, Step, kernels
+from accel.ir.view import Buffer, Shape, View, span
+from accel.partition.cuts import Cutter, scatters
+from accel.partition.planning import Partition, Repeat, Stage
+from accel.partition.windows import windows
+
+STRIP_COUNTS = (4, 16, 64, 256)
+"""Those that are tried. Each strip is a program to load, so the fewest that serve are taken."""
+
+MOST_RECOMPUTATION = 2.0
+"""A stage's strips, with their halos, do at most this many times its own work."""
+
+
+def peak_bytes(program: Program) -> int:
+    """What a program's buffers take, if temporaries that are never live together share their place."""
+    lives = lifetimes(map(buffers_of, program.steps))
+    taken = np.zeros(len(program.steps) + 1, np.int64)
+    for buffer in program.buffers:
+        first, last = lives[buffer] if is_transient(buffer) else (0, len(program.steps))
+        taken[first : last + 1] += buffer.nbytes
+    return int(taken.max())
+
+
+def in_strips(steps: Sequence[Step], room: int) -> Partition:
+    """Stages whose strips take at most `room` bytes. A kernel that no cut makes so small runs whole."""
+    plan: Partition = []
+    while steps:
+        stage, last = _last_stage(steps, room), steps[-1]
+        if stage is None and isinstance(last, Loop):
+            # Halos would grow with every turn, so the strips meet on the host after each one.
+            plan.insert(0, Repeat(last.count, in_strips(last.body, room)))
+        else:
+            plan.insert(0, stage or Stage((last,)))
+        steps = steps[: -len(stage.steps) if stage else -1]
+    return plan
+
+
+def _last_stage(steps: Sequence[Step], room: int) -> Stage | None:
+    """The longest stage that ends with the last step. Of equals, that with the fewest and flattest strips."""
+    *_, (last, _) = kernels(steps[-1:])
+    axes = [] if scatters(last) else [axis for axis, extent in enumerate(last.shape) if extent > 1]
+    axes.sort(key=lambda axis: -abs(last.writes[0].strides[axis]))
+    best = _whole_stage(steps, room)
+    for count in STRIP_COUNTS:
+        for axis in axes:
+            if len(best.steps) < len(steps):
+                best = max(best, _cut_stage(steps, axis, count, room), key=lambda stage: len(stage.steps))
+    return best if best.steps else None
+
+
+def _whole_stage(steps: Sequence[Step], room: int) -> Stage:
+    """As many of the last steps as fit without a cut."""
+    first, held = len(steps), set[Buffer]()
+    while first:
+        held.update(buffers_of(steps[first - 1]))
+        if sum(buffer.nbytes for buffer in held) > room:
+            break
+        first -= 1
+    return Stage(tuple(steps[first:]))
+
+
+def _cut_stage(steps: Sequence[Step], axis: int, count: int, room: int) -> Stage:
+    """As many of the last steps as fit, when the last kernel is cut into `count` strips along `axis`."""
+    cutter, first = Cutter([1] * count), len(steps)
+    held: dict[Buffer, np.ndarray] = {}
+    own_work = work_done = 0.0
+    while first and cutter.add(steps[first - 1], axis if first == len(steps) else None):
+        step = steps[first - 1]
+        for buffer in set(buffers_of(step)):
+            uses = cutter.uses[buffer]
+            sizes = (
+                [window.size(buffer) for window in windows(buffer, uses)] if uses else [buffer.size] * count
+            )
+            held[buffer] = np.array(sizes) * buffer.dtype.itemsize
+        for kernel, times in kernels([step]):
+            own_work += times * kernel.operations
+            work_done += times * kernel.operations * cutter.cuts[kernel].fractions.sum()
+        if np.max(sum(held.values())) > room or work_done > MOST_RECOMPUTATION * own_work:
+            break
+        first -= 1
+    chosen = tuple(steps[first:])
+    return Stage(chosen, {kernel: cutter.cuts[kernel] for kernel, _ in kernels(chosen)})
+
+
+def with_own_margins(program: Program) -> Program:
+    """The same program, with a margin of its own for each plane of a padded tensor.
+
+    Lowering lets the margin under one plane be the margin over the next. A strip is the same places of every
+    plane, so such a buffer could not be cut until its planes are moved apart.
+    """
+    uses: dict[Buffer, list[tuple[View, Shape, bool]]] = {}
+    for kernel, _ in kernels(program.steps):
+        for views, is_written in ((kernel.reads, False), (kernel.writes, True)):
+            for view in views:
+                if view.buffer.role == "temporary" and view.buffer.fill is not None:
+                    uses.setdefault(view.buffer, []).append((view, kernel.extents, is_written))
+    layouts = {}
+    for buffer, each in uses.items():
+        if pitches := _pitches(buffer, each):
+            old, new = pitches
+            layouts[buffer] = old, new, replace(buffer, size=ceil_div(buffer.size, old) * new)
+
+    def moved(view: View) -> View:
+        if view.buffer not in layouts:
+            return replace(view, dynamic=view.dynamic and moved(view.dynamic))
+        old, new, buffer = layouts[view.buffer]
+        strides = tuple(stride if stride % old else stride // old * new for stride in view.strides)
+        return View(buffer, view.offset // old * new + view.offset % old, strides)
+
+    def rebuilt(step: Step) -> Step:
+        if isinstance(step, Loop):
+            return Loop(step.count, tuple(map(rebuilt, step.body)))
+        return with_views(step, step.shape, moved)
+
+    return Program(program.ports, tuple(map(rebuilt, program.steps)))
+
+
+def _pitches(buffer: Buffer, uses: list[tuple[View, Shape, bool]]) -> tuple[int, int] | None:
+    """The distance between a buffer's planes as it is and as it should be, if they share only margins."""
+    if any(view.dynamic for view, _, _ in uses):
+        return None
+    written, shape, _ = next((use for use in uses if use[2]), uses[0])
+    axes = sorted((abs(stride), extent) for stride, extent in zip(written.strides, shape) if extent > 1)
+    if len(axes) < 3 or not (pitch := axes[2][0]):
+        return None
+    first_written, end = math.inf, 0
+    for view, extents, is_written in uses:
+        within = tuple(stride if stride % pitch else 0 for stride in view.strides)
+        first, last = span(View(buffer, view.offset % pitch, within), extents)
+        if first < 0 or (is_written and last >= pitch):
+            return None
+        first_written, end = min(first_written, first if is_written else math.inf), max(end, last + 1)
+    return (pitch, end) if pitch < end <= pitch + first_written else None

@@ -1,0 +1,142 @@
+"""Running a program over large pictures in strips, so that the process stays within a budget of memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from accel.host.devices.base import Device
+from accel.host.devices.reference import Arrays
+from accel.host.devices.session import KernelProfile, Session
+from accel.ir.program import Kernel, Program, kernels
+from accel.ir.view import Buffer
+from accel.partition.pieces import Owned, pieces
+from accel.partition.planning import Partition, Repeat, Stage, stages
+from accel.partition.strips import in_strips, peak_bytes, with_own_margins
+
+BUDGET = 5 << 29
+"""Bytes for a program that runs whole, with the caller's copies of its ports: 2.5 GiB. That leaves room under
+4 GiB for the interpreter, the decoders and the pictures that are written."""
+
+STRIP_BYTES = 512 << 20
+"""For one strip's buffers. The rest of the budget is for the tensors that the host keeps whole."""
+
+
+def load_within_budget(device: Device, program: Program) -> Session:
+    """As `device.load`, but in strips if the program would take over `BUDGET` of the host's memory."""
+    ports = sum(port.buffer.nbytes for port in program.ports.values())
+    if not getattr(device, "is_processor", True) or peak_bytes(program) + ports <= BUDGET:
+        return device.load(program)
+    return StripSession(program, device, STRIP_BYTES)
+
+
+class StripSession(Session):
+    """The host keeps what passes between stages, for as long as it is needed. Strips run one at a time."""
+
+    def __init__(self, program: Program, device: Device, room: int) -> None:
+        super().__init__(program)
+        self._device, self._arrays, self._saturated = device, Arrays(), 0
+        self._steps = with_own_margins(program).steps
+        self.plan = in_strips(self._steps, room)
+        self._profiles: dict[Kernel, KernelProfile] | None = None
+        self._users: Counter[Buffer] = Counter()
+        self._writers: Counter[Buffer] = Counter()
+        for stage in stages(self.plan):
+            self._users.update(_used([stage]))
+            self._writers.update(_written(stage))
+
+    def _upload(self, buffer: Buffer, values: np.ndarray) -> None:
+        self._arrays[buffer] = values.copy()
+
+    def _download(self, buffer: Buffer) -> np.ndarray:
+        return self._arrays[buffer].copy()
+
+    def _saturations(self) -> int:
+        return self._saturated
+
+    def close(self) -> None:
+        self._arrays.clear()
+
+    def _execute(self, repeat: int) -> None:
+        for _ in range(repeat):
+            for place, part in enumerate(self.plan):
+                self._run([part])
+                for buffer in _used([part]) - _used(self.plan[place + 1 :]):
+                    if buffer.role == "temporary":
+                        self._arrays.pop(buffer, None)
+
+    def exchange(self, inputs: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]) -> None:
+        """Strips come from the caller's arrays and go to them, as a copy of each could fill the budget."""
+        lent = {
+            name: array
+            for name, array in {**inputs, **outputs}.items()
+            if self.port(name).buffer.role != "state"
+            and array.shape == self.port(name).shape
+            and array.flags.c_contiguous
+        }
+        with self.lock:
+            self._arrays.update({self.port(name).buffer: array.reshape(-1) for name, array in lent.items()})
+            try:
+                super().exchange(
+                    {name: array for name, array in inputs.items() if name not in lent},
+                    {name: array for name, array in outputs.items() if name not in lent},
+                )
+            finally:
+                for name in lent:
+                    del self._arrays[self.port(name).buffer]
+
+    def _profile(self) -> list[KernelProfile]:
+        """Times and cycles add up over the strips."""
+        listed = kernels(self._steps)
+        self._profiles = {kernel: KernelProfile(kernel.name, kernel.macs * times) for kernel, times in listed}
+        try:
+            self.run()
+            return list(self._profiles.values())
+        finally:
+            self._profiles = None
+
+    def _run(self, plan: Partition) -> None:
+        for part in plan:
+            if isinstance(part, Repeat):
+                for _ in range(part.count):
+                    self._run(part.body)
+            else:
+                self._run_stage(part)
+
+    def _run_stage(self, stage: Stage) -> None:
+        written = _written(stage)
+        fed = {
+            buffer
+            for buffer in _used([stage])
+            if buffer.role in ("input", "state") or self._writers[buffer] > (buffer in written)
+        }
+        wanted = {buffer for buffer in written if buffer.role != "temporary" or self._users[buffer] > 1}
+        results: list[tuple[Owned, np.ndarray]] = []
+        for piece in pieces(stage, fed, wanted):
+            with self._device.load(piece.program) as session:
+                for port, (buffer, window) in piece.uploads.items():
+                    session.upload(port, window.of(self._arrays[buffer]).ravel())
+                names = {part.port for part in piece.owned}
+                ports, saturated, profiles = session.outcome(names, profiled=self._profiles is not None)
+            self._saturated += saturated
+            for origin, profile in zip(piece.origins, profiles):
+                assert self._profiles is not None
+                self._profiles[origin].add(profile)
+            results += [(part, part.source.of(ports[part.port], part.shape)) for part in piece.owned]
+        # Only now, since a strip may read what its neighbour replaces, and a later store an earlier one's.
+        results.sort(key=lambda result: -result[0].order)
+        while results:
+            part, values = results.pop()
+            part.target.of(self._arrays[part.target.buffer], part.shape)[...] = values
+
+
+def _used(plan: Partition) -> set[Buffer]:
+    return {
+        buffer for stage in stages(plan) for kernel, _ in kernels(stage.steps) for buffer in kernel.buffers
+    }
+
+
+def _written(stage: Stage) -> set[Buffer]:
+    return {view.buffer for kernel, _ in kernels(stage.steps) for view in kernel.writes}
