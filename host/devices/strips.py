@@ -27,9 +27,15 @@ STRIP_BYTES = 512 << 20
 def load_within_budget(device: Device, program: Program) -> Session:
     """As `device.load`, but in strips if the program would take over `BUDGET` of the host's memory."""
     ports = sum(port.buffer.nbytes for port in program.ports.values())
-    if not getattr(device, "is_processor", True) or peak_bytes(program) + ports <= BUDGET:
+    if _is_graphics_card(device) or peak_bytes(program) + ports <= BUDGET:
         return device.load(program)
     return StripSession(program, device, STRIP_BYTES)
+
+
+def _is_graphics_card(device: Device) -> bool:
+    """Its buffers take none of the host's memory, and it streams what it cannot hold."""
+    machine = getattr(device, "machine", None)
+    return machine is not None and not machine.is_cpu
 
 
 class StripSession(Session):

@@ -13,10 +13,16 @@ def moving_texture(
     velocity: tuple[float, float] = (1.0, -0.5),
     zoom: float = 0.0,
 ) -> np.ndarray:
-    """8-bit frames [time, y, x] of a texture with detail at every scale, as natural pictures have.
+    """Generate a clip of a texture that has detail at every scale, as natural pictures have.
 
-    From each frame to the next, a point moves by `velocity` (right, down) plus `zoom` times its distance
-    from the centre.
+    Args:
+        random: The source of randomness.
+        shape: (frames, rows, columns).
+        velocity: The pixels (right, down) that every point moves from a frame to the next.
+        zoom: A point also moves by this times its distance from the centre.
+
+    Returns:
+        uint8 frames [time, y, x].
     """
     count, height, width = shape
     frequency = np.exp(random.uniform(np.log(4 / max(height, width, 4)), np.log(1.6), WAVES))

@@ -35,9 +35,20 @@ def motion_energy(cell: Cell, source: Layer, tau: float, peak: float) -> Tensor:
 def interest(
     source: Layer, sigma: float = 1.5, tau: float = 2.0, radius: int | None = None, peak: float = 1.0
 ) -> Layer:
-    """The response of Dollár's detector, at the spatial scale `sigma` and the temporal scale `tau`.
+    """Dollár's detector of interest points: the energy of a pair of Gabor filters in time, after a blur.
 
-    The source's values must lie between -`peak` and `peak`.
+    Args:
+        source: The video.
+        sigma: The spatial scale, in cells.
+        tau: The temporal scale, over 1 frame. The filters' period is twice this.
+        radius: How far the blur reaches, in cells. By default 2 sigma.
+        peak: The source's values must lie between minus this and this.
+
+    Returns:
+        A layer with the response as its one feature.
+
+    Raises:
+        GraphError: A scale is out of range, or the blur does not fit in the source.
     """
     return motion_energy(smooth(source, sigma, radius, fine=True), tau, peak)
 
@@ -73,7 +84,20 @@ class Winners(Layer):
 
 
 def winners(response: Layer, window: Size = (4, 5), suppression: int = 3, threshold: float = 2e-4) -> Winners:
-    """Winner takes all: in each tile of `window` cells, where the strongest local maximum is."""
+    """Winner takes all: find the strongest strict local maximum in each tile.
+
+    Args:
+        response: A layer of one feature, such as `interest`.
+        window: A tile's side in cells, or (rows, columns).
+        suppression: The odd side of the square in which a maximum must exceed all others.
+        threshold: The least response of a winner.
+
+    Returns:
+        A layer with a cell for each tile, which holds its winner's (row, column) or (-1, -1).
+
+    Raises:
+        GraphError: The response has several features, or a setting is out of range.
+    """
     tile = pair(window, "a window's size")
     layer = strongest(suppress(response, suppression, threshold), tile, stride=tile)
     return Winners(**vars(layer), window=tile)
@@ -81,7 +105,23 @@ def winners(response: Layer, window: Size = (4, 5), suppression: int = 3, thresh
 
 @cell_type
 def dense_codes(cell: Cell, source: Layer, predictor: Predictor, size: Size, frames: int = 1) -> Tensor:
-    """The predicted sparse code of the patch round each cell."""
+    """Predict the sparse code of the patch round every cell.
+
+    Args:
+        source: The layer to code.
+        predictor: Takes a patch of [feature, frame, y, x].
+        size: A patch's side in cells, or (rows, columns).
+        frames: A patch's length in time.
+        stride: Keep every n-th cell.
+        every: Keep every n-th frame.
+        on: A layer whose positions the cells take, in place of the source's.
+
+    Returns:
+        A layer with a feature for each atom.
+
+    Raises:
+        GraphError: The patch does not fit the source, or has not as many values as the predictor takes.
+    """
     return predictor(cell.nearest(source, size, frames))
 
 
@@ -89,7 +129,24 @@ def dense_codes(cell: Cell, source: Layer, predictor: Predictor, size: Size, fra
 def gated_codes(
     cell: Cell, source: Layer, predictor: Predictor, size: Size, frames: int = 1, *, gate: Winners
 ) -> Tensor:
-    """For each tile of the layer of winners `gate`: the code of the patch round its winner, or zeros."""
+    """Predict sparse codes only at interest points.
+
+    Args:
+        source: The layer to code.
+        predictor: Takes a patch of [feature, frame, y, x].
+        size: A patch's side in cells, or (rows, columns).
+        frames: A patch's length in time.
+        gate: What `winners` gives, at the source's resolution.
+        stride: Keep every n-th tile.
+        every: Keep every n-th frame.
+        on: A layer whose positions the cells take, in place of the gate's.
+
+    Returns:
+        A layer with a cell for each tile, which holds the code of the patch round its winner, or zeros.
+
+    Raises:
+        GraphError: The gate is not such a layer, or the patch does not suit the source or the predictor.
+    """
     if not (isinstance(gate, Winners) and math.isclose(gate.x.step, gate.window[1] * source.x.step)):
         raise GraphError("a gate is a layer of winners, found at the resolution of the layer to be coded")
     row, column = cell.nearest(gate)[:, 0, 0]

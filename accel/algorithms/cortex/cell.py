@@ -1,4 +1,10 @@
-"""Cell types: a function that describes one cell makes a layer of them."""
+"""Cell types: a function that describes one cell makes a layer of them.
+
+The function runs once. Each thing that it reads from its `Cell` is a placeholder tensor, and is noted. The
+notes decide where the layer's cells lie and when they first have a value. When a network is built,
+`vectorise` replaces each placeholder with the fields of all the cells, and repeats the function's operations
+on those.
+"""
 
 from __future__ import annotations
 
@@ -33,6 +39,8 @@ class Neighbours(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Read:
+    """A field that a cell reads: `size` cells of a layer, over `frames` of its values."""
+
     layer: Layer
     size: tuple[int, int]
     frames: int | None
@@ -59,7 +67,11 @@ class _Read:
 
 
 class Cell:
-    """One cell's view of the network. Its inputs come as [feature, y, x], or [feature, frame, y, x]."""
+    """One cell's view of the network. `cell_type` makes one, and passes it to the cell's function.
+
+    Args:
+        on: The layer whose positions the cells take. With None, it is the first that they read.
+    """
 
     def __init__(self, on: Layer | None) -> None:
         self._axes = (on.y, on.x) if on else None
@@ -76,12 +88,37 @@ class Cell:
         return self._placeholder((2,), positions)
 
     def nearest(self, layer: Layer, size: Size = 1, frames: int | None = None) -> Tensor:
-        """The `size` by `size` cells of `layer` that are nearest this one, over `frames`, oldest first."""
+        """Read the cells of a layer that are nearest this one.
+
+        Args:
+            layer: Any layer, at any resolution.
+            size: The field's side in that layer's cells, or (rows, columns).
+            frames: How many of the layer's latest values to read. None reads one, with no axis for time.
+
+        Returns:
+            [feature, y, x], or [feature, frame, y, x] with the oldest frame first.
+
+        Raises:
+            GraphError: The field is larger than the layer.
+        """
         read = self._read(layer, pair(size, "a field's size"), frames)
         return self._placeholder(_shape(read, read.size), read.field)
 
     def within(self, layer: Layer, radius: float, frames: int | None = None, fill: float = 0) -> Neighbours:
-        """The cells of `layer` within `radius` of this one. The rest of their box holds `fill`."""
+        """Read the cells of a layer that lie within a distance of this one.
+
+        Args:
+            layer: Any layer, at any resolution.
+            radius: In the common space, where the input's longer side is 1.
+            frames: How many of the layer's latest values to read. None reads one, with no axis for time.
+            fill: The value for the corners of the box round the disc.
+
+        Returns:
+            The box's `values`, shaped as from `nearest`, and `inside`, which is [y, x] and 1 on the disc.
+
+        Raises:
+            GraphError: The radius is not positive, or the box is larger than the layer.
+        """
         positive(radius, "a radius")
         _check_layer(layer)
         y, x = self._axes = self._axes or (layer.y, layer.x)
@@ -100,7 +137,22 @@ class Cell:
     def attend(
         self, layer: Layer, size: Size, window: Size, row: Operand, column: Operand, frames: int | None = None
     ) -> Tensor:
-        """As `nearest`, but centred on the cell at (`row`, `column`) of the nearest `window`."""
+        """Read a field whose centre this cell chooses at run time.
+
+        Args:
+            layer: Any layer, at any resolution.
+            size: The field's side in that layer's cells, or (rows, columns).
+            window: The centre is one of the nearest so many cells: a side, or (rows, columns).
+            row: The centre's row in the window. It is rounded down, and kept inside.
+            column: Its column, likewise.
+            frames: How many of the layer's latest values to read. None reads one, with no axis for time.
+
+        Returns:
+            The field, shaped as from `nearest`.
+
+        Raises:
+            GraphError: The fields of the whole window do not fit in the layer.
+        """
         part, (down, across) = pair(size, "a field's size"), pair(window, "a window's size")
         read = self._read(layer, (part[0] + down - 1, part[1] + across - 1), frames)
 
@@ -126,10 +178,10 @@ class Cell:
     def _layer(self, kind: str, result: Tensor, stride: Size, every: int, *, trim: bool) -> Layer:
         if not (self._axes and self._reads):
             raise GraphError("a cell must read a layer, with cell.nearest or cell.within")
-        y, x = (
-            _placed(axis, [((r.layer.y, r.layer.x)[side], r.size[side]) for r in self._reads if trim], step)
-            for side, (axis, step) in enumerate(zip(self._axes, pair(stride, "a stride")))
-        )
+        down, across = pair(stride, "a stride")
+        must_fit = self._reads if trim else []
+        y = _placed(self._axes[0], [(read.layer.y, read.size[0]) for read in must_fit], down)
+        x = _placed(self._axes[1], [(read.layer.x, read.size[1]) for read in must_fit], across)
         lag = max(read.lag for read in self._reads)
         first = max(read.layer.timing.first + read.span + read.delay(lag) for read in self._reads)
         period = max(read.layer.timing.period for read in self._reads) * count(every, "every")
@@ -149,7 +201,8 @@ def _check_layer(layer: object) -> None:
 
 
 def _shape(read: _Read, size: tuple[int, int]) -> tuple[int, ...]:
-    return (read.layer.features, *([read.frames] if read.frames else []), *size)
+    time = (read.frames,) if read.frames else ()
+    return (read.layer.features, *time, *size)
 
 
 def _placed(axis: Axis, fields: list[tuple[Axis, int]], stride: int) -> Axis:

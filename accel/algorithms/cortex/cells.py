@@ -16,7 +16,21 @@ from accel.ir.format import Format
 
 @cell_type
 def normalised_dot(cell: Cell, source: Layer, filters: ArrayLike) -> Tensor:
-    """|w . v| / |v| for each filter w, or 0 where v is all zero."""
+    """Match filters regardless of contrast: |w . v| / |v| for each filter w and field v.
+
+    Args:
+        source: The layer to read.
+        filters: [filter, y, x], [filter, frame, y, x] or [filter, feature, frame, y, x].
+        stride: Keep every n-th cell.
+        every: Keep every n-th frame.
+        on: A layer whose positions the cells take, in place of the source's.
+
+    Returns:
+        A layer with a feature for each filter. It is 0 where the field is all zero.
+
+    Raises:
+        GraphError: The filters are not finite, have another shape, or do not fit in the source.
+    """
     w = _bank(filters, source)
     v = cell.nearest(source, w.shape[-2:], frames=w.shape[2])
     mantissa, power = accel.rsqrt_parts((v * v).sum())
@@ -35,7 +49,25 @@ def normalise(
     threshold: float = 0.15,
     zero_mean: bool = True,
 ) -> Tensor:
-    """Local contrast: gain (centre - mean) / max(|v - mean|, threshold), over all features of the field v."""
+    """Local contrast: gain (centre - mean) / max(|v - mean|, threshold), over all features of the field v.
+
+    Args:
+        source: The layer to read.
+        size: The field's side, or (rows, columns). Odd, to have a centre.
+        frames: The field's length in time, also odd.
+        gain: Scales the result.
+        threshold: The least divisor, which keeps the noise of flat regions small.
+        zero_mean: With False, the mean is taken as 0.
+        stride: Keep every n-th cell.
+        every: Keep every n-th frame.
+        on: A layer whose positions the cells take, in place of the source's.
+
+    Returns:
+        A layer with the source's features.
+
+    Raises:
+        GraphError: The field is even or does not fit, or the threshold is not positive.
+    """
     rows, columns = pair(size, "a field's size")
     if rows * columns * frames % 2 == 0:
         raise GraphError("the size and frames must be odd, to have a centre")
@@ -54,7 +86,23 @@ def normalise(
 
 @cell_type
 def convolve(cell: Cell, source: Layer, filters: ArrayLike, absolute: bool = False) -> Tensor:
-    """w . v for each filter w, over features, time and space. Filters are not flipped."""
+    """Apply filters over features, time and space: w . v for each filter w and field v.
+
+    Args:
+        source: The layer to read.
+        filters: [filter, y, x], [filter, frame, y, x] or [filter, feature, frame, y, x]. They are not
+            flipped. Without a feature axis they see the sum of the features.
+        absolute: Whether to drop the sign.
+        stride: Keep every n-th cell.
+        every: Keep every n-th frame.
+        on: A layer whose positions the cells take, in place of the source's.
+
+    Returns:
+        A layer with a feature for each filter.
+
+    Raises:
+        GraphError: The filters are not finite, have another shape, or do not fit in the source.
+    """
     w = _bank(filters, source)
     response = accel.einsum("fctij,ctij->f", w, cell.nearest(source, w.shape[-2:], frames=w.shape[2]))
     return abs(response) if absolute else response
@@ -62,13 +110,47 @@ def convolve(cell: Cell, source: Layer, filters: ArrayLike, absolute: bool = Fal
 
 @cell_type
 def max_pool(cell: Cell, source: Layer, size: Size, frames: int = 1) -> Tensor:
-    """Each feature's maximum over space and time."""
+    """Take each feature's maximum over space and time.
+
+    Args:
+        source: The layer to read.
+        size: The field's side, or (rows, columns).
+        frames: The field's length in time.
+        stride: Keep every n-th cell.
+        every: Keep every n-th frame.
+        on: A layer whose positions the cells take, in place of the source's.
+
+    Returns:
+        A layer with the source's features.
+
+    Raises:
+        GraphError: The field does not fit in the source.
+
+    Example:
+        >>> accel.cortex.max_pool(accel.cortex.input("image", 16, features=3), 4, stride=4).shape
+        (3, 4, 4)
+    """
     return cell.nearest(source, size, frames).max((1, 2, 3))
 
 
 @cell_type
 def mean_pool(cell: Cell, source: Layer, size: Size, frames: int = 1) -> Tensor:
-    """Each feature's mean over space and time."""
+    """Take each feature's mean over space and time.
+
+    Args:
+        source: The layer to read.
+        size: The field's side, or (rows, columns).
+        frames: The field's length in time.
+        stride: Keep every n-th cell.
+        every: Keep every n-th frame.
+        on: A layer whose positions the cells take, in place of the source's.
+
+    Returns:
+        A layer with the source's features.
+
+    Raises:
+        GraphError: The field does not fit in the source.
+    """
     return cell.nearest(source, size, frames).mean((1, 2, 3))
 
 

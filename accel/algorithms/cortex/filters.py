@@ -17,9 +17,21 @@ def gabors(
     wavelength: float = 5.641,
     sigma: float = 4.5128,
 ) -> np.ndarray:
-    """[orientation, y, x]: even Gabor filters on a disc, with zero mean and unit length.
+    """Make even Gabor filters on a disc, with zero mean and unit length.
 
-    The first prefers vertical bars, and the others turn clockwise on the screen.
+    Args:
+        size: Their side, in pixels.
+        orientations: How many in a half turn. The first prefers vertical bars, and the others turn clockwise
+            on the screen.
+        aspect: The envelope's width across the bars over its length along them.
+        wavelength: The pixels from one bar to the next.
+        sigma: The envelope's standard deviation across the bars, in pixels.
+
+    Returns:
+        The filters [orientation, y, x].
+
+    Raises:
+        GraphError: A setting is not positive, or a filter comes out constant.
     """
     turn = np.pi / count(orientations, "orientations")
     across, envelope = _oriented(size, turn, orientations, aspect, sigma)
@@ -29,7 +41,22 @@ def gabors(
 def drifting_gabors(
     size: int = 11, frames: int = 5, directions: int = 4, speed: float = 1.0, wavelength: float = 8.0
 ) -> np.ndarray:
-    """[direction, frame, y, x]: Gabor filters that move `speed` pixels a frame, the first rightwards."""
+    """Make Gabor filters that prefer motion, with zero mean and unit length.
+
+    Args:
+        size: Their side, in pixels.
+        frames: Their length in time.
+        directions: How many in a whole turn. The first is rightwards, and the others turn clockwise on the
+            screen.
+        speed: The pixels a frame that their bars move.
+        wavelength: The pixels from one bar to the next.
+
+    Returns:
+        The filters [direction, frame, y, x].
+
+    Raises:
+        GraphError: A size, count or wavelength is not positive, or a filter comes out constant.
+    """
     turn = 2 * np.pi / count(directions, "directions")
     across, envelope = _oriented(size, turn, directions, 0.6, size / 4)
     t = _centred(count(frames, "frames"))[:, None, None]

@@ -26,7 +26,16 @@ def brightness(bits: int) -> Format:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A grid of cells with `features` values each. `build` gives those values as [feature, y, x]."""
+    """A grid of cells. `input` and the cell types make them.
+
+    Args:
+        kind: The name of its cell type or input, for messages and kernels.
+        features: How many values each cell has.
+        y: Where its rows lie in the common space: see `y.positions`.
+        x: Where its columns lie.
+        timing: After which frames it has a value, and how far in the past that is centred.
+        build: Makes its tensor [feature, y, x], when a network is built.
+    """
 
     kind: str
     features: int
@@ -37,15 +46,27 @@ class Layer:
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """(features, rows, columns)."""
         return self.features, self.y.count, self.x.count
 
 
 def input(
     name: str, size: Size, features: int = 1, *, bits: int = FINEST, format: Format | None = None
 ) -> Layer:
-    """A layer that the host sets: to brightness in `bits` bits, or to any numbers of `format`.
+    """Make a layer that the host sets. Inputs of one aspect ratio cover the same space at any resolution.
 
-    Inputs of one aspect ratio cover the same space at any resolution.
+    Args:
+        name: What `Cortex.set` calls it.
+        size: Its side, or (rows, columns).
+        features: Its values at each pixel, such as 3 for colour.
+        bits: Of the input's brightness, at most 15. 8 is exact for 8-bit video, and faster on a processor.
+        format: For numbers other than brightness from 0 to 1. It replaces `bits`.
+
+    Returns:
+        The layer.
+
+    Raises:
+        GraphError: A size or count is not a positive whole number, or there are too many bits.
     """
     if count(bits, "the number of bits") > FINEST:
         raise GraphError(f"brightness has at most {FINEST} bits, not {bits}")
@@ -90,7 +111,14 @@ class Streams:
 
 
 class Network:
-    """The layers that the host can get, by name, and all that they read."""
+    """The layers that the host can get, and all that they read. One run of its `graph` takes in a frame.
+
+    Args:
+        **layers: The layers to get, by name.
+
+    Raises:
+        GraphError: One of them is not a layer.
+    """
 
     def __init__(self, /, **layers: Layer) -> None:
         for name, layer in layers.items():

@@ -21,10 +21,20 @@ from accel.graph.tensor import Tensor
 
 
 def scale(source: Layer, factor: float) -> Layer:
-    """The layer, `factor` times smaller.
+    """Shrink or enlarge a layer.
 
-    A whole factor that divides the size takes the means of blocks. Any other interpolates bilinearly,
-    after halving as often as it takes to come within a factor of two.
+    A whole factor that divides the size takes the means of blocks. Any other interpolates bilinearly, after
+    halving as often as it takes to come within a factor of two.
+
+    Args:
+        source: The layer to read.
+        factor: How many times smaller, from 1/16 up to the layer's shorter side.
+
+    Returns:
+        A layer that covers the same space.
+
+    Raises:
+        GraphError: The factor is out of range.
     """
     sizes = source.shape[1:]
     if not 1 / 16 <= factor <= min(sizes):
@@ -39,7 +49,19 @@ def scale(source: Layer, factor: float) -> Layer:
 
 
 def pyramid(source: Layer, levels: int, factor: float = 2**0.5) -> list[Layer]:
-    """The layer, and `levels - 1` more, each `factor` times smaller than the last."""
+    """Shrink a layer again and again.
+
+    Args:
+        source: The first level.
+        levels: How many, counting the first.
+        factor: How many times smaller each is than the last.
+
+    Returns:
+        The levels, largest first.
+
+    Raises:
+        GraphError: There are no levels, or one would be smaller than a cell.
+    """
     layers = [source]
     for _ in range(count(levels, "levels") - 1):
         layers.append(scale(layers[-1], factor))
@@ -47,9 +69,19 @@ def pyramid(source: Layer, levels: int, factor: float = 2**0.5) -> list[Layer]:
 
 
 def smooth(source: Layer, sigma: float, radius: int | None = None, *, fine: bool = False) -> Layer:
-    """Gaussian blur, wherever the filter fits. Sigma and radius (by default 2 sigma) count cells.
+    """Blur a layer with a Gaussian.
 
-    With `fine`, the result has `FINE_BITS` bits, and costs several times as much.
+    Args:
+        source: The layer to read.
+        sigma: The standard deviation, in cells.
+        radius: How far the filter reaches, in cells. By default 2 sigma.
+        fine: Whether to keep 28 bits in place of 16, at several times the cost.
+
+    Returns:
+        A layer with cells wherever the filter fits.
+
+    Raises:
+        GraphError: Sigma or the radius is not positive, or the filter fits nowhere.
     """
     positive(sigma, "a Gaussian's sigma")
     radius = math.ceil(2 * sigma) if radius is None else count(radius, "a radius")
@@ -66,7 +98,18 @@ def smooth(source: Layer, sigma: float, radius: int | None = None, *, fine: bool
 
 
 def laplacian(source: Layer, sigma: float = 1.6) -> Layer:
-    """sigma^2 times the Laplacian of the blurred layer, which makes a pyramid's levels comparable."""
+    """Take sigma^2 times the Laplacian of the blurred layer. That factor makes a pyramid's levels comparable.
+
+    Args:
+        source: The layer to read.
+        sigma: The blur's standard deviation, in cells.
+
+    Returns:
+        A layer with cells wherever the filter fits.
+
+    Raises:
+        GraphError: Sigma is not positive, or the filter fits nowhere.
+    """
     blurred = smooth(source, sigma, math.ceil(3 * sigma))
     return _inside("laplacian", blurred, 1, lambda x: (filters.laplacian(x, border=None) * sigma**2).narrow())
 
@@ -87,7 +130,20 @@ def extremum(cell: Cell, level: Layer, finer: Layer, coarser: Layer, threshold: 
 
 
 def scale_space_extrema(levels: Sequence[Layer], sigma: float = 1.6, threshold: float = 0.02) -> list[Layer]:
-    """The extrema of the Laplacian, for each level of a pyramid but the first and the last."""
+    """Find the extrema of the Laplacian in space and scale.
+
+    Args:
+        levels: A pyramid of at least three layers.
+        sigma: Of each level's `laplacian`, in its own cells.
+        threshold: The least absolute value of an extremum.
+
+    Returns:
+        A layer for each level but the first and the last: the Laplacian where it passes its 26 nearest
+        neighbours, and 0 elsewhere.
+
+    Raises:
+        GraphError: There are too few levels, or the smallest is too small for the filter.
+    """
     if len(levels) < 3:
         raise GraphError(f"extrema need a level on either side, so at least 3 levels, not {len(levels)}")
     space = [laplacian(level, sigma) for level in levels]

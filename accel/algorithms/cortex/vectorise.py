@@ -1,4 +1,10 @@
-"""Turn the graph of one cell into that of a whole layer, by giving its tensors two more axes."""
+"""Turn the graph of one cell into that of a whole layer, by giving its tensors two more axes.
+
+The cell's tensors are visited in order. One that depends on nothing that the cell reads is shared by all
+cells, and stays as it is. Any other is rebuilt with the cells' y and x as its last axes. While a value is
+still a plain window into an image, a `Field`, operations on single elements and sums over the window are
+done on that image instead, so that overlapping cells share them.
+"""
 
 from __future__ import annotations
 
@@ -58,6 +64,8 @@ def vectorise(result: Tensor, bindings: Mapping[Tensor, Binding], grid: tuple[in
 
 
 class _Layer:
+    """`values` has each rebuilt tensor, `fields` those that are windows, and `made` all that are visited."""
+
     def __init__(self, grid: tuple[int, int]) -> None:
         self.grid = grid
         self.values: dict[Tensor, Tensor] = {}
@@ -98,6 +106,7 @@ class _Layer:
         return self.lifted(tensor)
 
     def lifted(self, tensor: Tensor) -> Tensor:
+        """The same operation, done by each cell on its own values."""
         op, shape = tensor.op, tensor.shape + self.grid
         args = [self.aligned(arg) for arg in tensor.args]
         if isinstance(op, ops.Reindex):

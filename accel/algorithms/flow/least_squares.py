@@ -1,4 +1,14 @@
-"""The most accurate last stage: a weighted least-squares solve, repeated from coarse to fine."""
+"""The most accurate last stage: a weighted least-squares solve, repeated from coarse to fine.
+
+If the gradient of brightness I moves with the picture at the velocity (u, v), then at each pixel
+
+    Ixx u + Ixy v + Ixt = 0
+    Ixy u + Iyy v + Iyt = 0
+
+Both equations are divided by their size, so that no strong edge outweighs its neighbours. Least squares over
+a Gaussian window then gives a 2 x 2 system. That holds only for motion under a pixel or so, so the frames are
+first warped by the motion that a coarser level found.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +31,10 @@ from accel.graph.tensor import Operand, Tensor, as_tensor, constant
 from accel.ir.format import Format
 
 SIGMA, TAPS = 0.8, 5
+"""Of the Gaussian whose derivatives are taken. docs/flow.md says on which clips all these were chosen."""
+
 WINDOW = gaussian_taps(2.0, 11)
+"""The weights of the neighbours whose equations are solved together."""
 
 NOISE = 2.0**-9
 """The curvature of brightness under which a pixel counts for little. The frames' range is about 1."""
@@ -33,32 +46,53 @@ INERTIA = 2.0**-7
 """The weight of the known motion, which decides where the window has no texture."""
 
 MEDIAN_SPACING = 4
+"""Pixels between the three values of a median. Nearer ones share most of their window."""
+
 AGREEMENT = 0.4
 """Pixels by which the motion over all the frames may differ from that of the two, and still be used."""
 
 SMALLEST_LEVEL = 12
+"""The shorter side of the pyramid's top, in pixels."""
+
 PASSES = 3
-FASTEST = 256
+"""Rounds of warping and solving at each coarse level."""
+
+LEAST_RANGE, MOST_RANGE = 8, 256
+"""Bounds on the pixels a frame that a level's format reaches."""
 
 _UNIT = Format(16, 15)
-_PAIR = [[0.5, 0.5], [-1.0, 1.0]]
+_MEAN_AND_DIFFERENCE = [[0.5, 0.5], [-1.0, 1.0]]
+"""The temporal filters for just two frames."""
 
 
 def least_squares_velocity(channels: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
-    """Flow and confidence, from the first two temporal channels of frames that are warped by `known`.
+    """Improve a known flow by one least-squares solve.
 
     The Taylor vector is the gradient, so changes of brightness do not count as motion. Summed over
     directions, its products are a multiple of those along x and y, so nothing has to be steered.
+
+    Args:
+        channels: [2, y, x]: brightness and its derivative in time, of frames that are warped by `known`.
+        known: The flow so far, [2, y, x], with a declared format.
+
+    Returns:
+        The whole flow [2, y, x], and a confidence [y, x] from 0 to 1.
+
+    Raises:
+        GraphError: The channels or the flow declare no format.
     """
     format = operand_format(known)
     fastest = -float(format.real(format.low))
     orders = [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2)]
     responses = spatial_derivatives(channels, orders, sigma=SIGMA, size=TAPS, border=None)
-    terms = [responses[order][0] for order in orders[2:]] + [responses[order][1] for order in orders[:2]]
-    ixx, ixy, iyy, ixt, iyt = terms
+    ixx, ixy, iyy = (responses[order][0] for order in [(2, 0), (1, 1), (0, 2)])
+    ixt, iyt = (responses[order][1] for order in [(1, 0), (0, 1)])
+    terms = ixx, ixy, iyy, ixt, iyt
+
     energy = NOISE**2 + ixx * ixx + 2 * (ixy * ixy) + iyy * iyy + MISFIT * (ixt * ixt + iyt * iyt)
     mantissa, power = rsqrt_parts(energy)
-    inner = (..., *[slice(TAPS // 2, -(TAPS // 2))] * 2)
+    edge = TAPS // 2
+    inner = np.s_[..., edge:-edge, edge:-edge]
     weight = mantissa * stays_inside(known)[inner]
     ixx, ixy, iyy, ixt, iyt = (ldexp(term * weight, power, Format(16, 14)) for term in terms)
 
@@ -77,6 +111,7 @@ def least_squares_velocity(channels: Tensor, known: Tensor) -> tuple[Tensor, Ten
     sums = separable(bordered(packed, (margin, margin), "constant"), WINDOW, WINDOW, border=None)
     sums = sums.narrow(Format(24, 21)).named("window")
 
+    # Cramer's rule for [[a, xy], [xy, d]] (u, v) = (right, down).
     xx, xy, yy = (sums[place].narrow(Format(16, 14)) for place in range(3))
     a, d = xx + INERTIA, yy + INERTIA
     right, down = (INERTIA * known[axis] - sums[3 + axis] * fastest for axis in range(2))
@@ -93,32 +128,44 @@ def least_squares_velocity(channels: Tensor, known: Tensor) -> tuple[Tensor, Ten
 def coarse_to_fine(
     frames: Tensor, reference: int, filters: Operand, levels: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    """Flow [2, y, x] from `frames[reference]` to the next, and its confidence.
+    """Estimate the flow from one frame to the next by least squares.
 
-    A pyramid of those two frames finds the motion roughly. All the frames, warped by it and weighed by
-    `filters` [channel, time], then refine it wherever it is steady.
+    A pyramid of those two frames finds the motion roughly. All the frames, warped by it, then refine it
+    wherever it is steady.
+
+    Args:
+        frames: [time, y, x], as `imaging.full_scale` leaves them.
+        reference: The index of the first of the two frames.
+        filters: The temporal filters [channel, time], of which the first two are used.
+        levels: The most levels of the pyramid. By default, all that keep 12 pixels a side.
+
+    Returns:
+        The flow [2, y, x] in pixels (right, down), and a confidence [y, x] from 0 to 1.
     """
-    most = max(int(math.log2(min(frames.shape[1:]) / SMALLEST_LEVEL)), 0) + 1
-    pairs = pyramid(frames[reference : reference + 2], min(levels or most, most), border="replicate")
+    most_levels = max(int(math.log2(min(frames.shape[1:]) / SMALLEST_LEVEL)), 0) + 1
+    pairs = pyramid(
+        frames[reference : reference + 2], min(levels or most_levels, most_levels), border="replicate"
+    )
     flow = constant(np.zeros((2, *pairs[-1].shape[1:])))
     for pair in reversed(pairs[1:] or pairs):
-        flow = _settled(pair, _enlarged(flow, pair))
+        flow = _iterated(pair, _enlarged(flow, pair))
     flow, confidence = _two_frame_pass(pairs[0], _enlarged(flow, pairs[0]))
     warped = warp(frames, flow, range(-reference, len(frames) - reference))
     refined, _ = least_squares_velocity(temporal_channels(warped, as_tensor(filters)[:2]), flow)
     change = clip(refined - flow, -1, 1)
     distance = change[0] * change[0] + change[1] * change[1]
+    # Tukey's biweight: 1 where the two estimates agree, and 0 from AGREEMENT apart.
     trust = table(distance, lambda squared: (1 - (squared / AGREEMENT**2) ** 2) ** 2, (0.0, AGREEMENT**2))
     return _median(rounded_to(flow + change * trust, operand_format(flow))), confidence
 
 
 def _two_frame_pass(pair: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     aligned = concatenate([pair[:1], warp(pair[1:], known, [1])]).narrow(operand_format(pair))
-    flow, confidence = least_squares_velocity(temporal_channels(aligned, _PAIR), known)
+    flow, confidence = least_squares_velocity(temporal_channels(aligned, _MEAN_AND_DIFFERENCE), known)
     return _median(flow), confidence
 
 
-def _settled(pair: Tensor, start: Tensor) -> Tensor:
+def _iterated(pair: Tensor, start: Tensor) -> Tensor:
     format = operand_format(start)
     (flow,) = repeat(PASSES, lambda known: _two_frame_pass(pair, known)[0], start, formats=[format])
     return flow.narrow(format)
@@ -130,7 +177,7 @@ def _enlarged(flow: Tensor, frames: Tensor) -> Tensor:
     if (height, width) != size:
         repeated = flow[:, :, None, :, None].broadcast_to((2, height, 2, width, 2))
         flow = 2 * repeated.reshape(2, 2 * height, 2 * width)[:, : size[0], : size[1]]
-    fastest = min(max(min(size) / 4, 8), FASTEST)
+    fastest = min(max(min(size) / 4, LEAST_RANGE), MOST_RANGE)
     return rounded_to(flow, Format(16, 15 - math.ceil(math.log2(fastest))))
 
 

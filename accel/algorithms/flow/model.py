@@ -18,14 +18,23 @@ from accel.graph.tensor import Operand, Tensor, as_tensor
 
 METHODS = ("least-squares", "quotient")
 SMALLEST_FRAME = 8
+LEAST_SQUARES_FRAMES = 8
 
 
 @dataclass(frozen=True)
 class FlowModel:
-    """`method` names the last stage, and `frames` is the most that one estimate looks at.
+    """The settings of optical flow, and the whole model as a function of tensors.
 
-    `levels` limits the least-squares pyramid. `order`, `directions` and `taps` (the spatial filters' size)
-    shape the quotient's filters.
+    Args:
+        method: The last stage: least-squares or quotient.
+        frames: The most that one estimate looks at, from 2 to 23. By default 8, or 23 for the quotient.
+        levels: Least squares: the most levels of the pyramid.
+        order: Quotient: the highest spatial derivative, from 1 to 8.
+        directions: Quotient: an even number of directions around the circle, from 6 to 72.
+        taps: Quotient: the size of the spatial filters. By default it fits the order.
+
+    Raises:
+        GraphError: A setting is out of range, or belongs to the other method.
     """
 
     method: str = "least-squares"
@@ -51,12 +60,20 @@ class FlowModel:
     @property
     def reach(self) -> tuple[int, int]:
         """The most frames that are used before the middle of a step, and after it."""
-        frames = self.frames or (temporal.TAPS if self.method == "quotient" else 8)
+        frames = self.frames or (temporal.TAPS if self.method == "quotient" else LEAST_SQUARES_FRAMES)
         after = min(frames // 2, int(temporal.ALPHA))
         return frames - after, after
 
     def filters(self, before: int, after: int) -> np.ndarray:
-        """The temporal filters [3, before + after] for the frames that a clip has around a step."""
+        """Make the temporal filters for the frames that a clip has around a step.
+
+        Args:
+            before: How many frames lie before the middle of the step.
+            after: How many lie after it.
+
+        Returns:
+            Taps [3, before + after], oldest frame first.
+        """
         times = np.arange(-before, after) + 0.5
         if self.method == "quotient":
             frames = min(before + after, 3 * after, 2 * before)
@@ -65,7 +82,19 @@ class FlowModel:
         return temporal.temporal_filters(times)
 
     def __call__(self, frames: Tensor, reference: int, filters: Operand | None = None) -> dict[str, Tensor]:
-        """`flow` [2, y, x] (right, down) from `frames[reference]` to the next, and its `confidence`."""
+        """Build the model's graph.
+
+        Args:
+            frames: [time, y, x], of at least 8 pixels a side.
+            reference: The flow is from the frame of this index to the next.
+            filters: Temporal filters [3, time], in place of those that `filters` makes for these frames.
+
+        Returns:
+            The tensors `flow` [2, y, x], in pixels (right, down), and `confidence` [y, x].
+
+        Raises:
+            GraphError: The frames are too small, or have no such step.
+        """
         if frames.ndim != 3 or min(frames.shape[1:]) < SMALLEST_FRAME:
             raise GraphError(
                 f"flow needs [time, y, x] of at least {SMALLEST_FRAME} pixels a side, not {frames.shape}"

@@ -17,7 +17,17 @@ MOST_DIRECTIONS = 72
 
 
 def half_turn(directions: int) -> np.ndarray:
-    """The angles under pi of evenly spaced directions. The others' responses differ only in sign."""
+    """List the angles of evenly spaced directions. Opposite ones differ only in sign, so half are enough.
+
+    Args:
+        directions: How many around the whole circle: an even number from 6 to 72.
+
+    Returns:
+        The angles from 0 to under pi, in radians.
+
+    Raises:
+        GraphError: The number is odd or out of range.
+    """
     if directions % 2 or not 6 <= directions <= MOST_DIRECTIONS:
         raise GraphError(f"the directions are an even number from 6 to {MOST_DIRECTIONS}, not {directions}")
     return np.arange(directions // 2) * 2 * np.pi / directions
@@ -32,7 +42,19 @@ def steering_weights(order: Order, angle: float) -> dict[Order, float]:
 
 
 def steer(basis: Responses, angles: ArrayLike, orders: Sequence[Order] | None = None) -> Responses:
-    """Responses [order, angle, ..., y, x]. Angles turn from x (right) towards y (down)."""
+    """Turn derivatives along x and y into derivatives along and across other directions.
+
+    Args:
+        basis: What `spatial_derivatives` gives.
+        angles: In radians, turning from x (right) towards y (down).
+        orders: The derivatives to make, each as (along, across). By default, the basis's.
+
+    Returns:
+        Responses [order, angle, ..., y, x].
+
+    Raises:
+        GraphError: The basis lacks a derivative of the same total order as one that is asked for.
+    """
     wanted, turns = list(orders or basis.orders), np.atleast_1d(angles)
     matrix = np.zeros((len(wanted), len(turns), len(basis.orders)))
     for row, turn in np.ndindex(matrix.shape[:2]):

@@ -28,10 +28,21 @@ def shape_for(frames: int) -> tuple[float, float]:
 
 
 def temporal_filters(times: ArrayLike, alpha: float = ALPHA, tau: float = TAU) -> np.ndarray:
-    """Taps [3, frame] that give brightness and its derivatives at time 0 from frames taken at `times`.
+    """Make the filters that give brightness and its first two derivatives at time 0.
 
     However short the run of frames, the channels stay each other's derivatives for brightness that is
     quadratic in time. In particular a still scene gives exactly no response in the second and third.
+
+    Args:
+        times: When each frame was taken, in frames.
+        alpha: The filters' delay: the age at which they peak. A frame's age is alpha less its time.
+        tau: Their width, in the logarithm of age.
+
+    Returns:
+        Taps [3, frame].
+
+    Raises:
+        GraphError: Alpha or tau is not positive, or under two frames have a positive age.
     """
     time = np.asarray(times, np.float64)
     if not (alpha > 0 and tau > 0) or np.count_nonzero(time < alpha) < 2:
@@ -58,13 +69,34 @@ def _matched(taps: np.ndarray, low_pass: np.ndarray, time: np.ndarray, order: in
 
 
 def causal_filters(frames: int = TAPS) -> np.ndarray:
-    """Taps for a stream's last frames, oldest first. The newest has age 1, and age alpha is described."""
+    """Make temporal filters for a stream's last frames.
+
+    Args:
+        frames: How many. Fewer give a shorter delay: 10 frames for 23, 7 for 15 and 4 for 8.
+
+    Returns:
+        Taps [3, frames], oldest frame first.
+
+    Raises:
+        GraphError: There are under two frames.
+    """
     alpha, tau = shape_for(frames)
     alpha = min(alpha, (frames + 1) / 2)
     return temporal_filters(alpha - np.arange(frames, 0, -1), alpha, tau)
 
 
 def temporal_channels(frames: Tensor, filters: Operand) -> Tensor:
-    """[channel, y, x] from frames [time, y, x] and filters [channel, time]."""
+    """Filter frames in time.
+
+    Args:
+        frames: [time, y, x], with a declared format.
+        filters: Taps [channel, time], as an array or a tensor.
+
+    Returns:
+        [channel, y, x], in 16 bits over the frames' range.
+
+    Raises:
+        GraphError: The frames declare no format, or their number is not the filters' length.
+    """
     channels = einsum("ct,tyx->cyx", as_tensor(filters).narrow(TAP_FORMAT), frames)
     return rounded_to(channels, operand_format(frames)).named("temporal")

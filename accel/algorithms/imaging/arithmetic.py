@@ -20,13 +20,36 @@ def _common_format(first: Tensor, second: Tensor) -> Format | None:
 
 
 def add(first: Tensor, second: Tensor) -> Tensor:
-    """The sum, which stops at white."""
+    """Add two images. The sum stops at white.
+
+    Args:
+        first: An image.
+        second: Another of the same shape and format.
+
+    Returns:
+        The sum, in their format.
+
+    Raises:
+        GraphError: Their shapes or formats differ.
+    """
     format = _common_format(first, second)
     return rounded_to(first + second, format)
 
 
 def blend(first: Tensor, second: Tensor, alpha: float = 0.5) -> Tensor:
-    """`alpha * first + (1 - alpha) * second`."""
+    """Mix two images: `alpha * first + (1 - alpha) * second`.
+
+    Args:
+        first: An image.
+        second: Another of the same shape and format.
+        alpha: The first one's weight, from 0 to 1.
+
+    Returns:
+        The mixture, rounded to their format.
+
+    Raises:
+        GraphError: Their shapes or formats differ, or alpha is out of range.
+    """
     format = _common_format(first, second)
     if not 0 <= alpha <= 1:
         raise GraphError(f"alpha lies from 0 to 1, unlike {alpha}")
@@ -37,7 +60,20 @@ def blend(first: Tensor, second: Tensor, alpha: float = 0.5) -> Tensor:
 
 
 def gradient_magnitude(image: Tensor, kernel: str = "sobel", *, border: str | None = "reflect") -> Tensor:
-    """`sqrt(Dx^2 + Dy^2)` to a sixteenth of a level. It can exceed white."""
+    """The length of the gradient, `sqrt(Dx^2 + Dy^2)`.
+
+    Args:
+        image: A tensor [..., y, x] with a declared format.
+        kernel: sobel, central or backward.
+        border: How the image goes on past its edges: reflect, symmetric, replicate, wrap or constant (black).
+            None keeps only the windows that fit.
+
+    Returns:
+        The length, to a sixteenth of a level. It can exceed white.
+
+    Raises:
+        GraphError: The image declares no format, or the kernel or border is unknown.
+    """
     format = declared_format(image)
     dx, dy = gradient(image, kernel, border=border)
     result = Format(format.bits + 8, format.fraction + 4)

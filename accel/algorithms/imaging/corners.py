@@ -20,7 +20,19 @@ _MANTISSA = Format(16, 13)
 
 
 def structure_tensor(image: Tensor, size: int = 3, *, border: str = "reflect") -> tuple[Tensor, ...]:
-    """The sums of `Dx^2`, `Dx Dy` and `Dy^2` over a window, from Sobel's differences."""
+    """Sum the products of Sobel's differences over a window.
+
+    Args:
+        image: A tensor [..., y, x].
+        size: The window's side.
+        border: How the image goes on past its edges: reflect, symmetric, replicate, wrap or constant (black).
+
+    Returns:
+        The sums of `Dx^2`, `Dx Dy` and `Dy^2`, each in the image's shape.
+
+    Raises:
+        GraphError: The size is not from 1 to 255.
+    """
     padded = (bordered(d.narrow(), (check_size(size), size), border) for d in gradient(image, border=border))
     dx, dy = (windows(d, (size,), axes=-2) for d in padded)
     return tuple(running_sum((a * b).sum(-1), size, -1) for a, b in ((dx, dx), (dx, dy), (dy, dy)))
@@ -35,10 +47,23 @@ def smaller_eigenvalue(xx: Tensor, xy: Tensor, yy: Tensor) -> Tensor:
 def corner_response(
     image: Tensor, size: int = 3, *, harris: float | None = None, border: str = "reflect"
 ) -> Tensor:
-    """The smaller eigenvalue of the structure tensor, or with `harris`, `det - harris * trace^2`.
+    """Measure how much each pixel looks like a corner.
 
     The unit is that of OpenCV's `cornerMinEigenVal` and `cornerHarris`, in which white is 1, but a 16-bit
     image is put at `full_scale` first, and so is any image for Harris's fourth powers.
+
+    Args:
+        image: Grey [y, x] or colour [plane, y, x], with a declared format.
+        size: The side of the structure tensor's window.
+        harris: The constant k of Harris's measure, `det - k * trace^2`, usually 0.04. None takes the smaller
+            eigenvalue, as Shi and Tomasi do.
+        border: How the image goes on past its edges: reflect, symmetric, replicate, wrap or constant (black).
+
+    Returns:
+        The response [y, x].
+
+    Raises:
+        GraphError: Harris's constant is not from 0 to under 0.25, or the size is not from 1 to 255.
     """
     if harris is not None and not 0 <= harris < 0.25:
         raise GraphError(f"Harris's constant lies from 0 to 0.25, unlike {harris}")
@@ -58,13 +83,37 @@ def corner_response(
 def corner_peaks(
     image: Tensor, size: int = 3, *, harris: float | None = None, border: str = "reflect"
 ) -> Tensor:
-    """`corner_response` where none of the eight neighbours has a greater one, and 0 elsewhere."""
+    """Keep the local maxima of `corner_response`, for `strongest_corners`.
+
+    Args:
+        image: Grey [y, x] or colour [plane, y, x], with a declared format.
+        size: The side of the structure tensor's window.
+        harris: The constant of Harris's measure. None takes the smaller eigenvalue.
+        border: How the image goes on past its edges: reflect, symmetric, replicate, wrap or constant (black).
+
+    Returns:
+        [y, x]: the response where none of the eight neighbours has a greater one, and 0 elsewhere.
+
+    Raises:
+        GraphError: As for `corner_response`.
+    """
     response = corner_response(image, size, harris=harris, border=border)
     return where(response < dilate(response), 0, response).named("corners")
 
 
 def local_maxima(x: Tensor, size: int = 3) -> Tensor:
-    """1 where a value is above all the others of the window around it. Only windows that fit count."""
+    """Mark the values that are above all the others of the window around them.
+
+    Args:
+        x: A tensor [..., y, x].
+        size: The window's side: odd, and at least 3.
+
+    Returns:
+        1 at such a value and 0 elsewhere. Only windows that fit count, so each side is `size - 1` shorter.
+
+    Raises:
+        GraphError: The size is even or out of range.
+    """
     if check_size(size, odd=True) < 3:
         raise GraphError("a maximum needs a window of at least 3")
     near, half = windows(x, (size, size)), size // 2

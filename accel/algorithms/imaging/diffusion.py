@@ -25,10 +25,21 @@ _RED_THEN_BLACK = ((0, 0), (1, 1), (0, 1), (1, 0))
 def diffuse(
     image: Tensor, strength: float = 1.0, iterations: int | None = None, solver: str = "gauss-seidel"
 ) -> Tensor:
-    """Iterate `f = (g + strength * sum of neighbours) / (1 + strength * their number)`, from `f = g`.
+    """Smooth an image g by iterating `f = (g + strength * sum of neighbours) / (1 + strength * their
+    number)`.
 
-    Jacobi updates all pixels at once. Gauss-Seidel updates the red squares of a chessboard and then the
-    black, and needs half the iterations. By default there are enough to come within a quarter of a level.
+    Args:
+        image: A tensor [..., y, x] with a declared format. It is also the first f.
+        strength: The weight of smoothness against closeness to the image: above 0, and up to 1,000.
+        iterations: Up to 100,000. By default, enough to come within a quarter of a level.
+        solver: jacobi updates all pixels at once. gauss-seidel updates the red squares of a chessboard and
+            then the black, and needs half the iterations.
+
+    Returns:
+        The last f, in the image's format.
+
+    Raises:
+        GraphError: The image declares no format, or a setting is out of range.
     """
     if solver not in SOLVERS:
         raise GraphError(f"there is no solver '{solver}'; use {' or '.join(SOLVERS)}")
@@ -36,6 +47,7 @@ def diffuse(
         raise GraphError(f"the strength lies above 0 and up to {STRONGEST}, unlike {strength}")
     format = declared_format(image)
     if iterations is None:
+        # Each of Jacobi's sweeps divides the error by at least 1 + 1 / (4 * strength).
         jacobi = (format.bits + 2) / math.log2(1 + 1 / (4 * strength))
         iterations = math.ceil(jacobi if solver == "jacobi" else jacobi / 2) + 1
     if not 1 <= iterations <= MOST_ITERATIONS:
@@ -79,6 +91,7 @@ def diffuse(
         return list(f.values())
 
     settled = repeat(iterations, red_black_sweep, *pictures.values(), formats=[working] * 4)
-    a, d, b, c = (rounded_to(lattice, format) for lattice in settled)
-    woven = stack([stack([a, b], -1), stack([c, d], -1)], -3).reshape(*image.shape[:-2], 2 * a.shape[-2], -1)
+    f = {at: rounded_to(lattice, format) for at, lattice in zip(_RED_THEN_BLACK, settled)}
+    rows = [stack([f[row, 0], f[row, 1]], -1) for row in (0, 1)]
+    woven = stack(rows, -3).reshape(*image.shape[:-2], height + height % 2, -1)
     return woven[..., :height, :width].narrow(format)

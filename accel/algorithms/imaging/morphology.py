@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -17,15 +18,42 @@ from accel.graph.tensor import Tensor
 Pick = Callable[[Tensor, Tensor], Tensor]
 
 _AT_ONCE = 7
+"""The most values that one pass compares."""
 
 
 def dilate(image: Tensor, size: int = 3, shape: str = "rectangle", *, border: str = "ignore") -> Tensor:
-    """The maximum over a `rectangle`, `cross` or `ellipse`. By default, pixels outside do not count."""
+    """Take the maximum over a window.
+
+    Args:
+        image: A tensor [..., y, x].
+        size: The window's side, up to 255. Only a rectangle's may be even.
+        shape: rectangle, cross or ellipse, as OpenCV draws them.
+        border: ignore, so that pixels outside do not count, or a border as for the filters.
+
+    Returns:
+        The maxima, in the image's shape and format.
+
+    Raises:
+        GraphError: The size, shape or border is not one of these.
+    """
     return _extreme(image, size, shape, border, maximum)
 
 
 def erode(image: Tensor, size: int = 3, shape: str = "rectangle", *, border: str = "ignore") -> Tensor:
-    """The minimum, as in `dilate`."""
+    """Take the minimum over a window.
+
+    Args:
+        image: A tensor [..., y, x].
+        size: The window's side, up to 255. Only a rectangle's may be even.
+        shape: rectangle, cross or ellipse, as OpenCV draws them.
+        border: ignore, so that pixels outside do not count, or a border as for the filters.
+
+    Returns:
+        The minima, in the image's shape and format.
+
+    Raises:
+        GraphError: The size, shape or border is not one of these.
+    """
     return _extreme(image, size, shape, border, minimum)
 
 
@@ -35,8 +63,8 @@ def _extreme(image: Tensor, size: int, shape: str, border: str, pick: Pick) -> T
     if border != "ignore":
         padded = bordered(image, (size, size), border)
     elif format:
-        loser = format.real(format.low if pick is maximum else format.high)
-        padded = bordered(image, (size, size), "constant", float(loser))
+        neutral = format.real(format.low if pick is maximum else format.high)
+        padded = bordered(image, (size, size), "constant", float(neutral))
     else:
         padded = bordered(image, (size, size), "replicate")
     parts = []
@@ -63,7 +91,7 @@ def _rectangles(shape: str, size: int) -> list[tuple[int, int]]:
 
 def _running(x: Tensor, length: int, axis: int, pick: Pick) -> Tensor:
     """The extreme of each run along an axis. A long run is a few shorter ones, which may overlap."""
-    span = -(-length // _AT_ONCE)
+    span = math.ceil(length / _AT_ONCE)
     shorter = _running(x, span, axis, pick) if span > 1 else x
     shifted = windows(shorter, (length - span + 1,), axes=axis)
     starts = sorted({*range(0, length - span, span), length - span})

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import cast
 
+import numpy as np
+
 from accel.algorithms.imaging.taps import doublings
 from accel.errors import GraphError
 from accel.graph import ops
@@ -18,6 +20,9 @@ from accel.ir.format import OPERAND_BITS, Format
 
 UINT8 = Format(8, 0, signed=False)
 UINT16 = Format(16, 0, signed=False)
+
+_LUMA = np.array([9798, 19235, 3735]) / 2**15
+"""BT.601's 0.299, 0.587 and 0.114, in 15 bits that sum to exactly 1."""
 
 
 def pixel_format(image: Tensor) -> Format | None:
@@ -36,7 +41,17 @@ def declared_format(image: Tensor) -> Format:
 
 
 def rounded_to(result: Tensor, format: Format | None) -> Tensor:
-    """Round and clip. Clipping is part of an operator's meaning, so it does not count as saturation."""
+    """Round and clip a result, to make it an image again.
+
+    Clipping is part of an operator's meaning, so it does not count as saturation.
+
+    Args:
+        result: Any tensor.
+        format: The image's format, such as `UINT8`. None leaves the tensor as it is.
+
+    Returns:
+        A tensor that declares the format.
+    """
     if format is None:
         return result
     return clip(result, format.real(format.low), format.real(format.high)).narrow(format)
@@ -58,9 +73,16 @@ def operand_format(image: Tensor, gain: float = 1.0) -> Format:
 
 
 def full_scale(image: Tensor, sample: Tensor) -> Tensor:
-    """Shift `image`, and scale it by a power of two, so that `sample` spans a half to one around zero.
+    """Stretch an image's contrast by a power of two.
 
     Formats are proved for any input, so without this a dark or flat image would use few of their bits.
+
+    Args:
+        image: The tensor to shift and scale.
+        sample: The tensor whose least and greatest values decide by how much: the image, or a part of it.
+
+    Returns:
+        The image in 16 bits from -1 to 1, where the sample is centred on zero and spans a half to one.
     """
     rows = range(sample.ndim - 1)
     low, high = sample.min(rows).min(), sample.max(rows).max()
@@ -91,12 +113,22 @@ def bordered(image: Tensor, size: tuple[int, int], border: str | None, value: fl
 
 
 def grey(image: Tensor) -> Tensor:
-    """The luma of [red, green, blue] planes, by ITU-R BT.601. An image of two axes is grey already."""
+    """Take the luma of a colour image, by ITU-R BT.601.
+
+    Args:
+        image: [red, green, blue] planes, with or without a fourth. One plane, or [y, x], is grey already.
+
+    Returns:
+        Brightness [y, x], in the image's format.
+
+    Raises:
+        GraphError: The image has another shape.
+    """
     if image.ndim == 2:
         return image
     if image.ndim != 3 or len(image) not in (1, 3, 4):
         raise GraphError(f"an image is [y, x] or has 1, 3 or 4 planes, unlike shape {image.shape}")
     if len(image) == 1:
         return image[0]
-    red, green, blue = (weight / (1 << 15) for weight in (9798, 19235, 3735))
+    red, green, blue = _LUMA.tolist()
     return rounded_to(red * image[0] + green * image[1] + blue * image[2], pixel_format(image))

@@ -16,12 +16,29 @@ _WEIGHT = Format(16, 14)
 
 
 def pyramid_down(image: Tensor, *, border: str = "reflect") -> Tensor:
-    """Blur and keep the even rows and columns, as OpenCV's `pyrDown`."""
+    """Halve an image, as OpenCV's `pyrDown` does.
+
+    Args:
+        image: A tensor [..., y, x].
+        border: How the image goes on past its edges: reflect, symmetric, replicate, wrap or constant (black).
+
+    Returns:
+        The even rows and columns of the blurred image, in its format.
+    """
     return rounded_to(separable(image, BINOMIAL, BINOMIAL, border=border, stride=2), pixel_format(image))
 
 
 def pyramid(image: Tensor, levels: int, *, border: str = "reflect") -> list[Tensor]:
-    """The image, and `levels - 1` more, each half the size of the last."""
+    """Build a Gaussian pyramid.
+
+    Args:
+        image: A tensor [..., y, x].
+        levels: How many images, counting the first.
+        border: How the image goes on past its edges: reflect, symmetric, replicate, wrap or constant (black).
+
+    Returns:
+        The image and then the others, each half the size of the last.
+    """
     images = [image]
     while len(images) < levels:
         images.append(pyramid_down(images[-1], border=border))
@@ -29,7 +46,18 @@ def pyramid(image: Tensor, levels: int, *, border: str = "reflect") -> list[Tens
 
 
 def resize(image: Tensor, size: tuple[int, int]) -> Tensor:
-    """Bilinear resampling to (rows, columns), as OpenCV's `INTER_LINEAR`: it does not blur first."""
+    """Resample bilinearly, as OpenCV's `INTER_LINEAR` does. There is no blur first.
+
+    Args:
+        image: A tensor [..., y, x].
+        size: The new (rows, columns).
+
+    Returns:
+        The image at that size, in its format.
+
+    Raises:
+        GraphError: The image has fewer than two axes, or the size is empty.
+    """
     if image.ndim < 2 or min(size) < 1:
         raise GraphError(f"an image of shape {image.shape} cannot be resized to {size}")
     # Both passes gather whole rows, which costs the engine a command for each row and not for each pixel.

@@ -19,10 +19,22 @@ CAP = 31
 
 
 def disparity(left: Tensor, right: Tensor, disparities: int = 64, block: int = 11) -> Tensor:
-    """How far to the left each pixel of `left` lies in `right`, to a sixteenth of a pixel.
+    """Find how far to the left each pixel of `left` lies in `right`.
 
-    The pair is rectified. Blocks are compared by the absolute differences of their horizontal slopes, which
-    a difference in exposure hardly changes. Memory does not grow with the number of disparities.
+    Blocks are compared by the absolute differences of their horizontal slopes, which a difference in exposure
+    hardly changes. Memory does not grow with the number of disparities.
+
+    Args:
+        left: The left image of a rectified pair: grey [y, x] or colour [plane, y, x].
+        right: The right one, of the same shape.
+        disparities: How many shifts to try, from 0. At most the width.
+        block: The side of the blocks, an odd number.
+
+    Returns:
+        The disparities [y, x], to a sixteenth of a pixel.
+
+    Raises:
+        GraphError: The shapes differ, or a setting is out of range.
     """
     if left.shape != right.shape:
         raise GraphError(f"the images have the shapes {left.shape} and {right.shape}, which must be equal")
@@ -39,6 +51,10 @@ def disparity(left: Tensor, right: Tensor, disparities: int = 64, block: int = 1
     def try_next(
         tried: Tensor, found: Tensor, best: Tensor, before: Tensor, after: Tensor, last: Tensor
     ) -> tuple[Tensor, ...]:
+        """Try the disparity `tried`. For each pixel, `found` is the best so far and `best` its cost.
+
+        `before` and `after` are the costs on either side of it, and `last` is that of the last one tried.
+        """
         cost = box_sum(abs(fixed - shifts[disparities - 1 - tried]), block, border=None).named("matching")
         better = (cost < best) * (tried <= np.arange(width))
         after = where(equal(found + 1, tried), cost, after)
@@ -46,7 +62,7 @@ def disparity(left: Tensor, right: Tensor, disparities: int = 64, block: int = 1
         return tried + 1, *kept, after, cost
 
     # As constants, the five first values would each take a picture of float64.
-    zeros = 0 * fixed[:height, :width]
+    zeros = 0 * left.reshape(-1, height, width)[0]
     starts = [zeros + value for value in (0, worst, worst, worst, worst)]
     formats = [steps, steps, *[costs] * 4]
     _, found, best, before, after, _ = repeat(disparities, try_next, 0, *starts, formats=formats)

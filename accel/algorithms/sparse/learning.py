@@ -24,13 +24,13 @@ PREDICTOR_STEP = 1 / 64
 """The most that a parameter of the predictor moves in a step, at a rate of 1."""
 
 
-def analysis(atoms: Tensor, codes: Tensor, left: Tensor, rate: Tensor) -> Tensor:
+def analysis(atoms: Tensor, codes: Tensor, residuals: Tensor, rate: Tensor) -> Tensor:
     """Move each atom towards its own least-squares optimum, given the codes, and back to unit length."""
-    pull = (codes @ left.T).narrow(SUM)
-    use = (codes * codes).sum(1, keepdims=True)
+    correlation = (codes @ residuals.T).narrow(SUM)
+    energy = (codes * codes).sum(1, keepdims=True)
     # The floor keeps an atom that a batch barely uses from leaping after one patch.
-    mantissa, power = reciprocal_parts(use + use.mean() / 16 + 2.0**-20)
-    move = ldexp(pull * (mantissa * rate).narrow(UNIT), power, FACTOR)
+    mantissa, power = reciprocal_parts(energy + energy.mean() / 16 + 2.0**-20)
+    move = ldexp(correlation * (mantissa * rate).narrow(UNIT), power, FACTOR)
     moved = (atoms + move).narrow(FACTOR)
     mantissa, power = rsqrt_parts((moved * moved).sum(1, keepdims=True))
     return ldexp(moved * mantissa, power, UNIT)
@@ -38,7 +38,7 @@ def analysis(atoms: Tensor, codes: Tensor, left: Tensor, rate: Tensor) -> Tensor
 
 def dictionary_step(initial: np.ndarray, penalty: float, batch: int, iterations: int) -> Graph:
     """The state `dictionary` learns from the inputs `patches` and `rate`."""
-    atoms, patches, rate = _ports(initial, batch)
+    atoms, patches, rate = _inputs(initial, batch)
     codes = _synthesis(atoms @ atoms.T, atoms @ patches, penalty, iterations)
     return Graph(updates={atoms: analysis(atoms, codes, residual(atoms, patches, codes), rate)})
 
@@ -48,7 +48,7 @@ def predictor_step(dictionary: np.ndarray, penalty: float, beta: float, batch: i
 
     A positive `beta` adds beta |a - F(x)|^2 / 2 to the objective, and the dictionary then learns too.
     """
-    atoms, patches, rate = _ports(dictionary, batch)
+    atoms, patches, rate = _inputs(dictionary, batch)
     initial = Predictor(dictionary / 4, np.zeros(len(atoms)), np.full(len(atoms), 1 / 2))
     parameters = {name: state(name, value, PARAMETER) for name, value in vars(initial).items()}
     weights, bias, gain = (parameter.narrow(FACTOR) for parameter in parameters.values())
@@ -62,26 +62,28 @@ def predictor_step(dictionary: np.ndarray, penalty: float, beta: float, batch: i
 
     error = (codes - predicted).narrow(CODE)
     # The gain's size cancels when a step is normalised, so only its sign goes back through the tanh.
-    back = (error * ((1 - hidden * hidden) * sign(gain)[:, None]).narrow(UNIT)).narrow(CODE)
-    slopes = {"weights": back @ patches.T, "bias": back.sum(1), "gain": (error * hidden).sum(1)}
+    delta = (error * ((1 - hidden * hidden) * sign(gain)[:, None]).narrow(UNIT)).narrow(CODE)
+    gradients = {"weights": delta @ patches.T, "bias": delta.sum(1), "gain": (error * hidden).sum(1)}
     updates = {}
     for name, parameter in parameters.items():
         velocity = state(f"{name}.velocity", np.zeros(parameter.shape), SUM)
-        updates[velocity] = (MOMENTUM * velocity + (1 - MOMENTUM) * slopes[name].narrow(SUM)).narrow(SUM)
+        updates[velocity] = (MOMENTUM * velocity + (1 - MOMENTUM) * gradients[name].narrow(SUM)).narrow(SUM)
         updates[parameter] = parameter + _normalised(updates[velocity]) * (rate * PREDICTOR_STEP)
     if beta:
         updates[atoms] = analysis(atoms, codes, residual(atoms, patches, codes), rate / 4)
     return Graph({"error": (error * error).sum(0).narrow(COST)}, updates)
 
 
-def _ports(dictionary: np.ndarray, batch: int) -> tuple[Tensor, Tensor, Tensor]:
+def _inputs(dictionary: np.ndarray, batch: int) -> tuple[Tensor, Tensor, Tensor]:
     atoms = state("dictionary", dictionary, UNIT)
     return atoms, input("patches", (dictionary.shape[1], batch), UNIT), input("rate", (), RATE)
 
 
 def _synthesis(gram: Tensor, gradient: Tensor, penalty: float, iterations: int) -> Tensor:
     start, weight = np.zeros(gradient.shape), constant(penalty, PENALTY)
-    return descend(gram.narrow(UNIT), gradient, start, weight, iterations, overlap=len(gram))[0].narrow(CODE)
+    # The eigenvalues of a Gram matrix of unit atoms sum to their number.
+    codes, _, _ = descend(gram.narrow(UNIT), gradient, start, weight, iterations, len(gram))
+    return codes.narrow(CODE)
 
 
 def _normalised(velocity: Tensor) -> Tensor:

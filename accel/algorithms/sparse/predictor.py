@@ -22,7 +22,16 @@ def activation(weights: Tensor, bias: Tensor, x: Tensor) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """M as [atom, input], and B and G as [atom]."""
+    """The function F(x) = G tanh(M x + B), which guesses a patch's sparse code with one product.
+
+    Args:
+        weights: M, as [atom, input].
+        bias: B, as [atom].
+        gain: G, as [atom].
+
+    Raises:
+        GraphError: The shapes disagree.
+    """
 
     weights: np.ndarray
     bias: np.ndarray
@@ -34,7 +43,17 @@ class Predictor:
             raise GraphError(f"a predictor's shapes are [atom, input], [atom] and [atom], unlike {shapes}")
 
     def __call__(self, patch: Tensor) -> Tensor:
-        """The code of one patch, of any shape that has the right size."""
+        """Predict the code of one patch, in a graph.
+
+        Args:
+            patch: A tensor of any shape, with one element for each input.
+
+        Returns:
+            The code [atom].
+
+        Raises:
+            GraphError: The patch has another size.
+        """
         atoms, inputs = self.weights.shape
         if patch.size != inputs:
             raise GraphError(f"the predictor takes {inputs} inputs, not a patch of shape {patch.shape}")
@@ -42,10 +61,21 @@ class Predictor:
         return activation(weights, constant(self.bias), patch) * self.gain
 
     def columns(self, patches: Tensor) -> Tensor:
-        """[atom, patch] from [input, patch]."""
+        """Predict the codes of many patches, in a graph.
+
+        Args:
+            patches: [input, patch].
+
+        Returns:
+            The codes [atom, patch].
+        """
         weights, bias = constant(self.weights), constant(self.bias)
         return activation(weights, bias, patches) * self.gain[:, None]
 
     def centred(self) -> Predictor:
-        """The same on patches of zero mean, and blind to the mean of any others."""
+        """Take the mean out of each atom's weights.
+
+        Returns:
+            A predictor that is the same on patches of zero mean, and blind to the mean of any others.
+        """
         return Predictor(self.weights - self.weights.mean(axis=1, keepdims=True), self.bias, self.gain)

@@ -27,10 +27,28 @@ HEADROOM = 2
 
 
 class Cortex(Closing):
-    """A loaded network.
+    """A network that is loaded on a device.
 
-    `calibration` is a few typical frames, from which each layer gets its fixed-point format. With None,
-    formats cover every possible input instead, at the price of a few bits in each layer that sums.
+    `set`, `run` and `get` follow one video, so they are for one thread at a time. Any number of threads may
+    call `stream`.
+
+    Args:
+        network: The network.
+        calibration: At least `network.warm_up` typical frames, from which each layer gets its fixed-point
+            format. With None, formats cover every possible input instead, at the price of a few bits in each
+            layer that sums.
+        device: Where to run. By default, what `open_device()` gives.
+
+    Raises:
+        InputError: The frames are too few or do not fit the inputs, or a quotient, root or exponential has
+            neither them nor a format.
+
+    Example:
+        >>> pooled = accel.cortex.max_pool(accel.cortex.input("image", 2), 2)
+        >>> network = accel.cortex.Network(pooled=pooled)
+        >>> with accel.cortex.Cortex(network, None, accel.open_device("numpy")) as model:
+        ...     [layers["pooled"].item() for layers in model.stream([[[0, 0.25], [0.5, 0]]])]
+        [0.5]
     """
 
     def __init__(
@@ -53,15 +71,25 @@ class Cortex(Closing):
         self.frames = 0
 
     def set(self, name: str, image: ArrayLike) -> None:
-        """Give an input its next image, as [y, x], [feature, y, x] or [y, x, feature].
+        """Give an input its next image.
 
-        Brightness is real from 0 to 1. `uint8` counts it in 256ths, and `uint16` in 65,536ths.
+        Args:
+            name: The input's name.
+            image: [y, x], [feature, y, x] or [y, x, feature]. Brightness is real from 0 to 1. `uint8` counts
+                it in 256ths, and `uint16` in 65,536ths.
+
+        Raises:
+            InputError: There is no such input, or the image's shape or values do not fit it.
         """
         self.session.upload(name, _integers(self.network, name, image))
         self._unset.discard(name)
 
     def run(self) -> None:
-        """Take in one frame."""
+        """Take in one frame.
+
+        Raises:
+            InputError: An input has not been set, or values outgrew the calibrated formats.
+        """
         if self._unset:
             raise InputError(f"set {', '.join(sorted(self._unset))} before the network runs")
         self.session.run()
@@ -73,11 +101,31 @@ class Cortex(Closing):
         self.frames += 1
 
     def ready(self, name: str) -> bool:
-        """Whether the last frame gave a layer a value."""
+        """Ask whether a layer can be got.
+
+        Args:
+            name: The layer's name in the network.
+
+        Returns:
+            Whether the last frame gave it a value.
+
+        Raises:
+            GraphError: The network has no such layer.
+        """
         return self.network[name].timing.fires(self.frames - 1)
 
     def get(self, name: str) -> np.ndarray:
-        """A layer's values, as [feature, y, x]: `float32`, or `float64` if they have over 16 bits."""
+        """Fetch a layer's values after the last frame.
+
+        Args:
+            name: The layer's name in the network.
+
+        Returns:
+            [feature, y, x]: `float32`, or `float64` if they have over 16 bits.
+
+        Raises:
+            InputError: There is no such layer, or it is not ready.
+        """
         if not self.ready(name):
             timing = self.network[name].timing
             raise InputError(
@@ -88,7 +136,18 @@ class Cortex(Closing):
         return np.multiply(integers, step, dtype=np.result_type(integers, np.float32))
 
     def stream(self, frames: Iterable[Frame], *names: str) -> Iterator[dict[str, np.ndarray]]:
-        """Run a video from its start. Each frame yields the layers (or those `names`) that are ready."""
+        """Run a video from its start. A stream that begins while another is open gets a session of its own.
+
+        Args:
+            frames: Each an image as for `set` or, with several inputs, a dictionary of images by name.
+            *names: The layers to fetch. By default, all.
+
+        Returns:
+            An iterator that gives, for each frame, those of the layers that are ready, by name.
+
+        Raises:
+            InputError: As for `set` and `run`.
+        """
         if not self._streaming.acquire(blocking=False):
             # Waiting could last for ever, as the other stream may be paused until this one yields.
             other = copy.copy(self)
@@ -107,6 +166,7 @@ class Cortex(Closing):
             self._streaming.release()
 
     def close(self) -> None:
+        """Free the device's memory."""
         self.session.close()
 
 
@@ -123,9 +183,18 @@ def _ranges(network: Network, calibration: Iterable[Frame] | None) -> Ranges:
 
 
 def target(network: Network, frames: Iterable[Frame], *, calibrate: bool = True) -> Target:
-    """The network at the last of the frames, for `accel check`, `sim` and `report`.
+    """Make a network into a target for `accel check`, `sim` and `report`.
 
-    The rings are among the target's inputs, filled by the earlier frames.
+    Args:
+        network: The network.
+        frames: At least `network.warm_up` frames, as for `Cortex.stream`.
+        calibrate: Whether the frames also decide the formats. Otherwise those cover every possible input.
+
+    Returns:
+        The run that takes in the last frame. The rings are among its inputs, filled by the earlier frames.
+
+    Raises:
+        InputError: The frames are too few, or do not fit the inputs.
     """
     frames = list(frames)
     *earlier, last = _samples(network, frames)

@@ -6,7 +6,16 @@ import numpy as np
 
 
 def drifting_textures(frames: int, size: tuple[int, int], seed: int | np.random.Generator = 0) -> np.ndarray:
-    """[time, y, x] of `uint8`: two blotchy sheets that slide over each other, one right and one down."""
+    """Generate a video of two blotchy sheets that slide over each other, one right and one down.
+
+    Args:
+        frames: How many. Each sheet moves a pixel a frame.
+        size: (rows, columns).
+        seed: A number, or a source of randomness.
+
+    Returns:
+        uint8 frames [time, y, x].
+    """
     from scipy.ndimage import gaussian_filter
 
     noise = np.random.default_rng(seed).normal(size=(2, *size))

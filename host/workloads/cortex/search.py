@@ -20,7 +20,14 @@ from accel.host.devices.cluster.connection import connected
 
 @dataclass(frozen=True)
 class Trial:
-    """One model. If it could not be built or scored, `score` is None and `error` says why."""
+    """One model of a search.
+
+    Args:
+        number: Its place in the search, which with the seed decides its parameters.
+        parameters: What the score was called with.
+        score: The result, or None if the model could not be built or scored.
+        error: In that case, why.
+    """
 
     number: int
     parameters: dict[str, Any]
@@ -38,11 +45,30 @@ def search(
     scheduler: str | None = None,
     seed: int = 0,
 ) -> list[Trial]:
-    """Call `score(**parameters)` on random parameters, and return the trials, the highest score first.
+    """Score a model on random parameters.
 
-    `space` gives each parameter a sequence of choices or a distribution of `scipy.stats`. Each result is
-    added to `journal` at once, and a later search with the same journal runs only the trials it lacks.
-    Trials run on an `executor` or a Dask `scheduler`, if one is given.
+    Args:
+        score: Called as `score(**parameters)`. A `GraphError` fails that trial, and any other error stops the
+            search.
+        space: For each parameter, a sequence of choices or a distribution of `scipy.stats`.
+        trials: How many.
+        journal: A file to which each result is added at once. A later search with the same journal runs only
+            the trials that it lacks.
+        executor: Runs the trials. By default they run here, one after another.
+        scheduler: The address of a Dask cluster to run them on instead.
+        seed: Decides the parameters.
+
+    Returns:
+        The trials, the highest score first and the failed ones last.
+
+    Raises:
+        InputError: The space cannot be drawn from, the journal is from another search, there are no trials,
+            or both an executor and a scheduler are given.
+
+    Example:
+        >>> best, *others = accel.cortex.search(lambda size: -abs(size - 5), {"size": [3, 5, 9]}, trials=10)
+        >>> best.parameters
+        {'size': 5}
     """
     if trials < 1:
         raise InputError(f"a search needs at least one trial, not {trials}")

@@ -10,7 +10,19 @@ _PLACES = np.cumsum([0, 15, 6, 4, 11, 13, 6]) / 54
 
 
 def colour_wheel(vectors: np.ndarray, full_speed: float) -> np.ndarray:
-    """uint8 [y, x, 3]: white at rest, a pure hue at `full_speed`, darker past it. Red is rightwards."""
+    """Draw a flow: white at rest, a pure hue at `full_speed`, and darker past it. Red is rightwards.
+
+    Args:
+        vectors: [y, x, 2], in pixels (right, down).
+        full_speed: The pixels a frame that get a pure hue.
+
+    Returns:
+        A uint8 picture [y, x, 3].
+
+    Example:
+        >>> accel.flow.colour_wheel(np.array([[[0.0, 0.0], [2.0, 0.0]]]), full_speed=2).tolist()
+        [[[255, 255, 255], [255, 0, 0]]]
+    """
     u, v = vectors[..., 0], vectors[..., 1]
     turn = np.arctan2(v, u) / (2 * np.pi) % 1
     speed = np.hypot(u, v) / full_speed

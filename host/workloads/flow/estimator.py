@@ -18,8 +18,8 @@ from accel.graph.ring import history
 from accel.host.devices.base import Device
 from accel.host.devices.compact import read_compactly
 from accel.host.devices.session import Session
-from accel.host.workloads.flow.hot_pixels import without_hot_pixels
 from accel.host.devices.strips import load_within_budget
+from accel.host.workloads.flow.hot_pixels import without_hot_pixels
 from accel.ir.format import Format
 
 LARGEST_FRAME = 4096 * 2304
@@ -35,7 +35,12 @@ FRAME = Format(16)
 
 @dataclass(frozen=True)
 class Flow:
-    """`vectors` [y, x, 2] are pixels (right, down) to the next frame. `confidence` [y, x] is 0 to 1."""
+    """The motion from one frame to the next.
+
+    Args:
+        vectors: [y, x, 2], in pixels (right, down).
+        confidence: [y, x], from 0 to 1.
+    """
 
     vectors: np.ndarray
     confidence: np.ndarray
@@ -68,7 +73,27 @@ def _window_graph(model: FlowModel, size: tuple[int, ...]) -> Graph:
 
 
 def flow_at(frames: Iterable[np.ndarray], frame: int, device: Device, model: FlowModel | None = None) -> Flow:
-    """The motion from frame `frame` to the next. Reading stops a few frames after them."""
+    """Estimate the motion from one frame of a clip to the next.
+
+    Args:
+        frames: The clip's frames [y, x], uint8 or uint16. Reading stops a few frames after the two.
+        frame: The first of the two, counted from 0.
+        device: Where to run.
+        model: The settings. By default, least squares over 8 frames.
+
+    Returns:
+        The flow and its confidence.
+
+    Raises:
+        InputError: The clip has no such pair of frames, or its frames differ in shape, are not grey, or are
+            too small or too large.
+
+    Example:
+        >>> frames = accel.flow.moving_texture(np.random.default_rng(0), (4, 48, 48), velocity=(1.5, -0.5))
+        >>> vectors = accel.flow.flow_at(frames, 1, accel.open_device("numpy")).vectors
+        >>> [round(float(speed), 1) for speed in vectors[24, 24]]
+        [1.5, -0.5]
+    """
     model = model or FlowModel()
     before, after = model.reach
     if not 0 <= frame < LONGEST_CLIP:
@@ -89,7 +114,20 @@ def flow_at(frames: Iterable[np.ndarray], frame: int, device: Device, model: Flo
 def flow_stream(
     frames: Iterable[np.ndarray], device: Device, model: FlowModel | None = None
 ) -> Iterator[Flow]:
-    """The motion from each frame to the next, in constant memory. Each equals what `flow_at` gives."""
+    """Estimate the motion from every frame of a clip to the next, in constant memory.
+
+    Args:
+        frames: The clip's frames [y, x], uint8 or uint16. They are read a few ahead of the results.
+        device: Where to run.
+        model: The settings. By default, least squares over 8 frames.
+
+    Returns:
+        An iterator over the steps. Each equals what `flow_at` gives.
+
+    Raises:
+        InputError: The clip has under two frames, or they differ in shape, are not grey, or are too small or
+            too large.
+    """
     model = model or FlowModel()
     before, after = model.reach
     stream = _checked(frames)

@@ -20,6 +20,9 @@ from accel.ir.format import Format
 SIGNAL = Format(16, 15)
 """What passes from one stage to the next."""
 
+QUOTIENT_DEPTH, LEAST_SQUARES_DEPTH = 500, 50
+"""About how many values the largest tensor has for each pixel."""
+
 Stage = Callable[[Tensor], Tensor]
 
 
@@ -33,7 +36,9 @@ def flow(
     """The whole model. At 0, `frames` and `levels` take the model's defaults."""
     model = stages.FlowModel(method, frames or None, levels or None)
     before, after = model.reach
-    clip = _clip(random, "flow", before + after, size, 500 if method == "quotient" else 50)
+    clip = _clip(
+        random, "flow", before + after, size, QUOTIENT_DEPTH if method == "quotient" else LEAST_SQUARES_DEPTH
+    )
     graph = step_graph(model, clip.shape, before - 1)
     return Target(graph.compile(), {"frames": centred(clip)}, graph)
 
@@ -73,8 +78,9 @@ def flow_quotient(random: np.random.Generator, size: int = 64, directions: int =
     return _last_of(_signal(random, "flow-quotient", 8, size), *_up_to_products(4, directions), quotient)
 
 
-def _clip(random: np.random.Generator, workload: str, frames: int, size: int, depth: int = 500) -> np.ndarray:
-    """`depth` is about how many values the workload's largest tensor has for a pixel."""
+def _clip(
+    random: np.random.Generator, workload: str, frames: int, size: int, depth: int = QUOTIENT_DEPTH
+) -> np.ndarray:
     check_sizes(workload, 16, (depth, size, size))
     return moving_texture(random, (frames, size, size), (0.8, -0.5), 0.5 / size)
 

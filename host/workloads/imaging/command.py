@@ -181,7 +181,9 @@ def _command(operator: Callable[..., Findings | None]) -> Callable[..., None]:
             job = ImageJob(device, output)
             findings = operator(job, **options) or {}
         seconds = time.perf_counter() - start
-        lines = [_listing(name, rows) for name, rows in findings.items()] + [f"wrote {output}"] * bool(output)
+        lines = [_listing(name, rows) for name, rows in findings.items()]
+        if output:
+            lines.append(f"wrote {output}")
         result = {"digest": job.digest, "seconds": seconds, **ran_on(device, shared.seed), "output": output}
         finish(findings | result, shared.as_json, *lines)
 

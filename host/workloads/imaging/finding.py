@@ -21,9 +21,23 @@ OVERLAP = 0.3
 def strongest_corners(
     peaks: np.ndarray, count: int = 500, quality: float = 0.01, spacing: float = 5.0
 ) -> np.ndarray:
-    """Rows of (x, y, response) from `corner_peaks`, strongest first, as OpenCV's `goodFeaturesToTrack`.
+    """List the strongest corners, as OpenCV's `goodFeaturesToTrack` does.
 
-    A corner has more than `quality` times the best response, and is `spacing` pixels from any stronger one.
+    Args:
+        peaks: The array [y, x] that `corner_peaks` gives.
+        count: The most corners.
+        quality: A corner has more than this share of the best response.
+        spacing: A corner is at least this many pixels from any stronger one.
+
+    Returns:
+        Rows of (x, y, response), strongest first.
+
+    Raises:
+        InputError: A setting is out of range.
+
+    Example:
+        >>> accel.imaging.strongest_corners(np.diag([0, 3, 2, 0, 0, 1, 0]), spacing=3).tolist()
+        [[1, 1, 3], [5, 5, 1]]
     """
     if count < 1 or not 0 <= quality < 1 or not 0 <= spacing < math.inf:
         raise InputError("corners need a count of at least 1, a quality from 0 to under 1, and a spacing")
@@ -48,6 +62,16 @@ def strongest_corners(
 
 @dataclass(frozen=True)
 class Detection:
+    """A box in which `Detector` found its target.
+
+    Args:
+        x: The box's left column in the picture.
+        y: Its top row.
+        width: In pixels.
+        height: In pixels.
+        score: The classifier's value there.
+    """
+
     x: int
     y: int
     width: int
@@ -56,7 +80,19 @@ class Detection:
 
 
 def template_weights(template: np.ndarray, device: Device, cell: int = 8) -> np.ndarray:
-    """Weights under which a picture of the target scores 1, and a flat or evenly textured window 0."""
+    """Make a classifier for `Detector` from one picture of the target.
+
+    Args:
+        template: The picture, uint8 or uint16, at the smallest size to be found.
+        device: Where to compute its descriptor.
+        cell: A cell's side in pixels. The detector must have the same.
+
+    Returns:
+        Weights under which the picture scores 1, and a flat or evenly textured window 0.
+
+    Raises:
+        InputError: The picture is flat, or smaller than a block.
+    """
     with Pipeline(functools.partial(hog, cell=cell), device) as describe:
         descriptor = describe(template)
     contrast = descriptor - descriptor.mean((2, 3, 4), keepdims=True)
@@ -66,7 +102,23 @@ def template_weights(template: np.ndarray, device: Device, cell: int = 8) -> np.
 
 
 class Detector(Pipeline):
-    """A linear classifier of HOG windows, at every position and scale."""
+    """A linear classifier of HOG windows, at every position and scale. Threads may share one.
+
+    Args:
+        weights: The classifier, shaped as `hog` describes one window. `template_weights` makes one.
+        device: Where to run.
+        bias: Added to every score.
+        cell: A cell's side, in pixels.
+        step: The ratio between scales.
+
+    Example:
+        >>> device, sign = accel.open_device("numpy"), accel.imaging.scenes.emblem(32)
+        >>> weights = accel.imaging.template_weights(sign, device)
+        >>> with accel.imaging.Detector(weights, device, step=2) as detector:
+        ...     (found,) = detector.detect(np.pad(sign, [(8, 8), (16, 0)], "edge"), threshold=0.7)
+        >>> found.x, found.y, found.width
+        (16, 8, 32)
+    """
 
     def __init__(
         self, weights: np.ndarray, device: Device, *, bias: float = 0.0, cell: int = 8, step: float = 1.2
@@ -80,7 +132,18 @@ class Detector(Pipeline):
         return dict(zip(self._sizes, scores.values()))
 
     def detect(self, image: np.ndarray, threshold: float = 0.0) -> list[Detection]:
-        """The windows that score over `threshold` and overlap no better one, best first."""
+        """Find the target in a picture.
+
+        Args:
+            image: uint8 or uint16, [y, x] or [y, x, channel].
+            threshold: The score that a window must exceed.
+
+        Returns:
+            The windows that do and that overlap no better one, best first.
+
+        Raises:
+            InputError: The array is not an image, or is smaller than the window.
+        """
         with self.lock:
             maps, sizes = self._results([image]), self._sizes
         window = (np.array(self.weights.shape[1::-1]) + self.weights.shape[2] - 1) * self.cell

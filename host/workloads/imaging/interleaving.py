@@ -25,11 +25,11 @@ def interleaved(program: Program, inputs: Collection[str], channels: int) -> tup
     layout = _Layout(program, channels)
     for name in inputs:
         buffer = program.ports[name].buffer
-        layout.adopt(buffer, buffer.size // channels)
+        layout.interleave(buffer, buffer.size // channels)
     for kernel, _ in kernels(program.steps):
         if (axis := layout.channel_axis(kernel)) is not None:
             for view in kernel.writes:
-                layout.adopt(view.buffer, view.strides[axis])
+                layout.interleave(view.buffer, view.strides[axis])
     changed = {
         name: Port(layout.buffers[port.buffer], (*port.shape[1:], channels), port.format)
         for name, port in program.ports.items()
@@ -38,7 +38,7 @@ def interleaved(program: Program, inputs: Collection[str], channels: int) -> tup
     return Program(program.ports | changed, layout.moved(program.steps)), set(changed)
 
 
-def _parted(view: View, plane: int, channels: int) -> tuple[View, View]:
+def _channel_and_place(view: View, plane: int, channels: int) -> tuple[View, View]:
     """Which channel a view takes, and which place within it."""
     channel = min(view.offset // plane, channels - 1)
     across = tuple(0 if stride % plane else stride // plane for stride in view.strides)
@@ -47,6 +47,10 @@ def _parted(view: View, plane: int, channels: int) -> tuple[View, View]:
 
 
 class _Layout:
+    """Which buffers are interleaved so far: `planes` has the size of each one's plane, and `buffers` its
+    replacement.
+    """
+
     def __init__(self, program: Program, channels: int) -> None:
         self.channels = channels
         self.planes: dict[Buffer, int] = {}
@@ -63,24 +67,22 @@ class _Layout:
         for buffer, shape in self._shapes.items():
             self._writes[buffer].append((View.whole(buffer, shape), shape))
 
-    def adopt(self, buffer: Buffer, plane: int) -> None:
+    def interleave(self, buffer: Buffer, plane: int) -> None:
         """Interleave a buffer's planes, if every view of it can follow."""
         shape, writes = self._shapes.get(buffer), self._writes[buffer]
         uses = writes + self._reads[buffer]
-        if (
-            buffer in self.planes
-            or plane < 2
-            or buffer.role == "state"
-            or any(view.dynamic for view, _ in uses)
-        ):
+        is_gathered = any(view.dynamic for view, _ in uses)
+        if buffer in self.planes or plane < 2 or buffer.role == "state" or is_gathered:
             return
-        if shape is not None and (len(shape), shape[:1], buffer.size) != (
-            3,
-            (self.channels,),
-            self.channels * plane,
-        ):
-            return
-        spans = [[span(part, box) for part in _parted(view, plane, self.channels)] for view, box in uses]
+        if shape is not None:
+            is_picture = (
+                len(shape) == 3 and shape[0] == self.channels and buffer.size == self.channels * plane
+            )
+            if not is_picture:
+                return
+        spans = [
+            [span(part, box) for part in _channel_and_place(view, plane, self.channels)] for view, box in uses
+        ]
         if any(first < 0 or last >= self.channels for (first, last), _ in spans):
             return
         starts, ends = zip(*(places for _, places in spans))
@@ -116,7 +118,7 @@ class _Layout:
     def _view(self, view: View) -> View:
         if view.buffer not in self.planes:
             return replace(view, dynamic=view.dynamic and self._view(view.dynamic))
-        channel, place = _parted(view, self.planes[view.buffer], self.channels)
+        channel, place = _channel_and_place(view, self.planes[view.buffer], self.channels)
         strides = tuple(
             within * self.channels + across for across, within in zip(channel.strides, place.strides)
         )

@@ -10,7 +10,17 @@ from accel.host.workloads.textures import moving_texture
 def texture(
     random: np.random.Generator, size: tuple[int, int], bits: int = 8, channels: int = 1
 ) -> np.ndarray:
-    """A picture [y, x] or [y, x, channel] with detail at every scale, down to its last bit."""
+    """Generate a picture with detail at every scale, down to its last bit.
+
+    Args:
+        random: The source of randomness.
+        size: (rows, columns).
+        bits: 8 or 16.
+        channels: How many, each with its own texture.
+
+    Returns:
+        uint8 or uint16: [y, x] for one channel, and otherwise [y, x, channel].
+    """
     picture = np.dstack([moving_texture(random, (1, *size))[0] for _ in range(channels)])
     if bits == 16:
         picture = picture.astype(np.uint16) << 8 | random.integers(0, 256, picture.shape, np.uint16)
@@ -20,7 +30,16 @@ def texture(
 def stereo_pair(
     random: np.random.Generator, size: tuple[int, int], disparities: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Left and right views of two boards before a wall, with noise, and the left view's disparities."""
+    """Generate two views of two boards before a wall, with noise and unequal exposure.
+
+    Args:
+        random: The source of randomness.
+        size: (rows, columns).
+        disparities: All true disparities are under this.
+
+    Returns:
+        The left and right views in uint8, and the left view's true disparities.
+    """
     height, width = size
     left, right, truth = np.zeros((3, height, width))
     y, x = np.indices(size, sparse=True)
@@ -36,7 +55,14 @@ def stereo_pair(
 
 
 def emblem(side: int) -> np.ndarray:
-    """A target for the detector, at any size: a ring with a diagonal cross."""
+    """Draw a target for the detector: a dark ring with a diagonal cross.
+
+    Args:
+        side: In pixels.
+
+    Returns:
+        A square picture in uint8.
+    """
     y, x = (np.indices((side, side)) + 0.5) / side * 2 - 1
     radius = np.hypot(x, y)
     distance = np.minimum(abs(radius - 0.7), np.where(radius < 0.7, abs(abs(x) - abs(y)) / np.sqrt(2), 1))

@@ -31,7 +31,7 @@ def lengths(rows: np.ndarray, what: str) -> np.ndarray:
     return found
 
 
-def shrinking(length: ArrayLike) -> np.ndarray:
+def unit_scale(length: ArrayLike) -> np.ndarray:
     """The power of two that brings a length to between 1/2 and 1."""
     return np.ldexp(1.0, -np.frexp(np.multiply(length, 1 - 2.0**-16))[1])
 

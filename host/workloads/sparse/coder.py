@@ -10,24 +10,35 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from accel.algorithms.arguments import positive
-from accel.algorithms.sparse.descent import FINE_CODE, PENALTY, UNIT, overlap_of, solver
+from accel.algorithms.sparse.descent import FINE_CODE, PENALTY, UNIT, eigenvalue_bound, solver
 from accel.algorithms.sparse.predictor import Predictor
 from accel.errors import InputError
 from accel.graph.graph import Graph, input
 from accel.host.devices import Device, Session, open_device
 from accel.host.devices.session import Closing
-from accel.host.workloads.sparse.arrays import LARGEST_SIDE, columns, lengths, matrix, shrinking
+from accel.host.workloads.sparse.arrays import LARGEST_SIDE, columns, lengths, matrix, unit_scale
 from accel.ir.program import Program
 
 SMALLEST_BATCH, LARGEST_BATCH = 16, 1024
 ROUND = 6
 """Iterations between two looks at the objective."""
 
+_SHORT_DESCENT = 24
+"""Iterations after which the objective begins to fall more slowly."""
+
 
 class Coder(Closing):
-    """Finds the codes a that minimise |x - a B|^2 / 2 + penalty |a|_1, for the rows B of `dictionary`.
+    """Finds the codes a that minimise |x - a B|^2 / 2 + penalty |a|_1. Threads may share one.
 
-    A batch stops when its objective is estimated to be within `tolerance` of the least.
+    Args:
+        dictionary: B, as [atom, input], with up to 4,096 of each. Atoms may have any length.
+        penalty: The weight of the codes' sizes: scikit-learn's `alpha`.
+        device: Where to run. By default, what `open_device()` gives.
+        tolerance: A batch stops when its objective is estimated to be within this share of the least.
+        iterations: The most for a batch. Reaching them gives a warning.
+
+    Raises:
+        InputError: The dictionary is not such a matrix of finite numbers, or a setting is not positive.
     """
 
     def __init__(
@@ -55,9 +66,19 @@ class Coder(Closing):
         self._lock = threading.Lock()
 
     def __call__(self, patches: ArrayLike) -> np.ndarray:
-        """[patch, atom] from [patch, input]."""
+        """Find the codes of a set of patches.
+
+        Args:
+            patches: [patch, input], at any scale.
+
+        Returns:
+            The codes [patch, atom]: float32, or float64 if the patches need it.
+
+        Raises:
+            InputError: The patches do not match the atoms or are not finite, or a code outgrows its format.
+        """
         rows = matrix(patches, "the patches", self._atoms.shape[1])
-        scales = shrinking(lengths(rows, "the patches"))
+        scales = unit_scale(lengths(rows, "the patches"))
         codes = np.empty((len(rows), len(self._atoms)), np.result_type(rows, np.float32))
         batch, parts = _batches(len(rows))
         for part in parts:
@@ -68,6 +89,7 @@ class Coder(Closing):
         return codes
 
     def close(self) -> None:
+        """Free the device's memory. The next call loads the solver again."""
         with self._lock:
             while self._sessions:
                 self._sessions.popitem()[1].close()
@@ -75,7 +97,7 @@ class Coder(Closing):
     def _session(self, batch: int) -> Session:
         if batch not in self._sessions:
             atoms, inputs = self._atoms.shape
-            program = _program(atoms, inputs, batch, overlap_of(self._gram), self._weighted)
+            program = _program(atoms, inputs, batch, eigenvalue_bound(self._gram), self._weighted)
             session = self._sessions[batch] = self.device.load(program)
             session.write("dictionary", self._atoms)
             session.write("gram", self._gram)
@@ -103,31 +125,60 @@ class Coder(Closing):
 
 
 @lru_cache(maxsize=4)
-def _program(atoms: int, inputs: int, batch: int, overlap: int, weighted: bool) -> Program:
-    return solver(atoms, inputs, batch, ROUND, overlap, weighted=weighted).compile()
+def _program(atoms: int, inputs: int, batch: int, largest_eigenvalue: int, weighted: bool) -> Program:
+    return solver(atoms, inputs, batch, ROUND, largest_eigenvalue, weighted=weighted).compile()
 
 
-def _excess(steps: int, fall: float, pull: float) -> float:
+def _excess(steps: int, decrease: float, squared_step: float) -> float:
     """How far the objective is above the least. The duality gap would be a proof, but is ten times too high.
 
     The excess shrinks as 1 / steps^2 at first, and as 1 / sqrt(steps) in a long descent. Among similar
-    atoms a step may gain little for a while, and only the pull on the codes shows what is left.
+    atoms a step may gain little for a while, and only the length of a full step shows what is left.
     """
-    return max(fall * max(steps / 2, 2 * (steps - 24)), 2 * pull)
+    return max(decrease * max(steps / 2, 2 * (steps - _SHORT_DESCENT)), 2 * squared_step)
 
 
 def encode(
     patches: ArrayLike, dictionary: ArrayLike, penalty: float, device: Device | None = None
 ) -> np.ndarray:
-    """The sparse codes of one set of patches. A `Coder` keeps its program for more."""
+    """Find the sparse codes of one set of patches. A `Coder` keeps its program for more.
+
+    Args:
+        patches: x, as [patch, input].
+        dictionary: B, as [atom, input].
+        penalty: The codes a minimise |x - a B|^2 / 2 + penalty |a|_1.
+        device: Where to run. By default, what `open_device()` gives.
+
+    Returns:
+        The codes [patch, atom].
+
+    Raises:
+        InputError: The arrays do not match or are not finite, or the penalty is not positive or too small.
+
+    Example:
+        >>> accel.sparse.encode([[1.0, 0.1]], np.eye(2), 0.25, accel.open_device("numpy")).round(2).tolist()
+        [[0.75, 0.0]]
+    """
     with Coder(dictionary, penalty, device) as coder:
         return coder(patches)
 
 
 def predict(patches: ArrayLike, predictor: Predictor, device: Device | None = None) -> np.ndarray:
-    """The predicted codes, [patch, atom]."""
+    """Guess the codes of a set of patches with a predictor.
+
+    Args:
+        patches: [patch, input].
+        predictor: What `learn_predictor` gives.
+        device: Where to run. By default, what `open_device()` gives.
+
+    Returns:
+        The predicted codes [patch, atom]. They are not sparse.
+
+    Raises:
+        InputError: The patches do not match the predictor, or are not finite.
+    """
     rows = matrix(patches, "the patches", predictor.weights.shape[1])
-    scale = shrinking(lengths(rows, "the patches").max(initial=0))
+    scale = unit_scale(lengths(rows, "the patches").max(initial=0))
     batch, parts = _batches(len(rows))
     x = input("patches", (rows.shape[1], batch), UNIT)
     scaled = Predictor(predictor.weights / scale, predictor.bias, predictor.gain)

@@ -17,7 +17,7 @@ def sparse_code(
     """The solver, on patches of `size` inputs."""
     dictionary, patches = _sparse_problem(random, "sparse-code", size, atoms, batch)
     gram = dictionary @ dictionary.T
-    graph = descent.solver(atoms, size, batch, iterations, descent.overlap_of(gram), weighted=False)
+    graph = descent.solver(atoms, size, batch, iterations, descent.eigenvalue_bound(gram), weighted=False)
     inputs = {"dictionary": dictionary, "gram": gram, "patches": patches}
     return Target(graph.compile(), inputs | {"penalty": np.full(batch, PENALTY)}, graph)
 

@@ -15,7 +15,7 @@ from accel.algorithms.sparse.predictor import Predictor
 from accel.errors import InputError
 from accel.graph.graph import Graph
 from accel.host.devices import Device, open_device
-from accel.host.workloads.sparse.arrays import LARGEST_SIDE, columns, lengths, matrix, shrinking
+from accel.host.workloads.sparse.arrays import LARGEST_SIDE, columns, lengths, matrix, unit_scale
 
 ITERATIONS = 24
 """Of the solver, for each batch. Learning needs the codes only roughly."""
@@ -31,17 +31,33 @@ def learn_dictionary(
     batch: int = 512,
     seed: int = 0,
 ) -> np.ndarray:
-    """[atom, input]: unit atoms that make |x - a B|^2 / 2 + penalty |a|_1 small over the patches."""
-    lesson = _Lesson(patches, penalty, steps, batch, seed)
-    if not 1 <= atoms <= min(len(lesson.useful), LARGEST_SIDE):
+    """Learn unit atoms B that make |x - a B|^2 / 2 + penalty |a|_1 small over the patches x.
+
+    Args:
+        patches: [patch, input]. Subtract each one's mean first.
+        atoms: How many to learn, up to 4,096. Each starts from a random patch.
+        penalty: The weight of the codes' sizes: at least a thousandth of the longest patch's length.
+        device: Where to run. By default, what `open_device()` gives.
+        steps: How many batches to learn from, at a rate that falls to zero.
+        batch: The patches in each, up to 2,048.
+        seed: Decides the first atoms and the batches.
+
+    Returns:
+        The dictionary [atom, input].
+
+    Raises:
+        InputError: A setting is out of range, or fewer patches than atoms are longer than the penalty.
+    """
+    training = _Training(patches, penalty, steps, batch, seed)
+    if not 1 <= atoms <= min(len(training.useful), LARGEST_SIDE):
         raise InputError(
             f"cannot learn {atoms} atoms: the most is {LARGEST_SIDE}, and each starts from one of the "
-            f"{len(lesson.useful)} patches that are longer than the penalty"
+            f"{len(training.useful)} patches that are longer than the penalty"
         )
-    chosen = lesson.random.choice(lesson.useful, atoms, replace=False)
-    initial = lesson.patches[chosen] / lesson.lengths[chosen, None]
-    graph = dictionary_step(initial, lesson.penalty, batch, ITERATIONS)
-    return lesson.teach(graph, device, ["dictionary"])[0]
+    chosen = training.random.choice(training.useful, atoms, replace=False)
+    initial = training.patches[chosen] / training.lengths[chosen, None]
+    graph = dictionary_step(initial, training.penalty, batch, ITERATIONS)
+    return training.run(graph, device, ["dictionary"])[0]
 
 
 def learn_predictor(
@@ -55,19 +71,37 @@ def learn_predictor(
     batch: int = 512,
     seed: int = 0,
 ) -> tuple[Predictor, np.ndarray]:
-    """A predictor of the codes, and its dictionary, which changes to suit it only if `beta` is positive."""
-    lesson = _Lesson(patches, penalty, steps, batch, seed)
-    atoms = matrix(dictionary, "the atoms", lesson.patches.shape[1])
+    """Fit a `Predictor` F to the codes that the solver finds.
+
+    Args:
+        patches: [patch, input].
+        dictionary: [atom, input], with atoms of unit length.
+        penalty: The weight of the codes' sizes, as in `encode`.
+        device: Where to run. By default, what `open_device()` gives.
+        beta: If positive, beta |a - F(x)|^2 / 2 joins the objective, and the dictionary learns too.
+        steps: How many batches to learn from, at a rate that falls to zero.
+        batch: The patches in each, up to 2,048.
+        seed: Decides the batches.
+
+    Returns:
+        The predictor, and the dictionary that goes with it.
+
+    Raises:
+        InputError: The atoms are not of unit length or do not match the patches, or a setting is out of
+            range.
+    """
+    training = _Training(patches, penalty, steps, batch, seed)
+    atoms = matrix(dictionary, "the atoms", training.patches.shape[1])
     if not 1 <= len(atoms) <= LARGEST_SIDE or np.abs(lengths(atoms, "the atoms") - 1).max() > 0.01:
         raise InputError(f"a predictor learns from 1 to {LARGEST_SIDE} atoms of unit length")
     if not 0 <= beta < math.inf:
         raise InputError(f"beta is 0 or more, not {beta}")
-    graph = predictor_step(atoms, lesson.penalty, beta, batch, ITERATIONS)
-    weights, bias, gain, learned = lesson.teach(graph, device, ["weights", "bias", "gain", "dictionary"])
-    return Predictor(weights * lesson.scale, bias, gain / lesson.scale), learned if beta else atoms
+    graph = predictor_step(atoms, training.penalty, beta, batch, ITERATIONS)
+    weights, bias, gain, learned = training.run(graph, device, ["weights", "bias", "gain", "dictionary"])
+    return Predictor(weights * training.scale, bias, gain / training.scale), learned if beta else atoms
 
 
-class _Lesson:
+class _Training:
     """Patches and their penalty, scaled together so that the longest patch suits the solver."""
 
     def __init__(self, patches: ArrayLike, penalty: float, steps: int, batch: int, seed: int) -> None:
@@ -79,7 +113,7 @@ class _Lesson:
         self.useful = np.flatnonzero(self.lengths > positive(penalty, "the penalty"))
         if not len(self.useful):
             raise InputError(f"no patch is longer than the penalty, {penalty}, so every code would be zero")
-        self.scale = float(shrinking(self.lengths.max()))
+        self.scale = float(unit_scale(self.lengths.max()))
         self.penalty = penalty * self.scale
         if PENALTY.quantize(self.penalty) < 4:
             raise InputError(
@@ -88,7 +122,7 @@ class _Lesson:
             )
         self.steps, self.batch, self.random = steps, batch, np.random.default_rng(seed)
 
-    def teach(self, graph: Graph, device: Device | None, states: Iterable[str]) -> list[np.ndarray]:
+    def run(self, graph: Graph, device: Device | None, states: Iterable[str]) -> list[np.ndarray]:
         with (device or open_device()).load(graph.compile()) as session:
             for step in range(self.steps):
                 chosen = self.random.choice(self.useful, self.batch)

@@ -89,7 +89,7 @@ def test_strips_on_a_compiled_backend_count_saturations_and_profile(devices):
     pixels = imaging.scenes.texture(np.random.default_rng(0), (64, 32))
     with (
         devices("numpy").load(program) as whole,
-        strips.StripSession(program, devices("opencl"), 4096) as cut,
+        strips.StripSession(program, devices("cpu"), 4096) as cut,
     ):
         assert np.array_equal(cut(x=pixels)["y"], whole(x=pixels)["y"])
         assert cut.saturations == whole.saturations > 0

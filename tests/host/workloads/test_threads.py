@@ -22,7 +22,7 @@ def in_threads():
     sys.setswitchinterval(interval)
 
 
-@pytest.mark.parametrize("backend", ["numpy", "opencl"])
+@pytest.mark.parametrize("backend", ["numpy", "cpu"])
 @pytest.mark.parametrize("shapes", [[(40, 48)], [(40, 48), (24, 32, 3)]], ids=["one shape", "mixed"])
 def test_pipeline(in_threads, devices, backend, shapes):
     random = np.random.default_rng(0)
