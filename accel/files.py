@@ -43,7 +43,7 @@ def replacing(path: str | Path) -> Iterator[Path]:
     scratch = _scratch_beside(target, path.suffix)
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with _errors_naming(path, scratch):
+        with errors_naming(path, scratch):
             old = target.stat() if target.exists() else None
             if old:
                 _create_like(scratch, old)
@@ -67,7 +67,7 @@ def new_folder(path: Path) -> Iterator[Path]:
         target = _writable_target(path)
         scratch = _scratch_beside(target, "")
         try:
-            with _errors_naming(path, scratch):
+            with errors_naming(path, scratch):
                 scratch.mkdir(parents=True)
                 if target.is_dir():
                     shutil.copymode(target, scratch)
@@ -171,12 +171,12 @@ def _remove_if_possible(path: Path) -> None:
 
 
 @contextmanager
-def _errors_naming(path: Path, scratch: Path) -> Iterator[None]:
+def errors_naming(path: Path, scratch: Path | None = None) -> Iterator[None]:
     """Make errors name the path that the user knows, not the scratch one. A full disk's names none."""
     try:
         yield
     except OSError as error:
-        about_scratch = Path(str(error.filename)).is_relative_to(scratch)
+        about_scratch = scratch and Path(str(error.filename)).is_relative_to(scratch)
         if about_scratch or (error.errno in _NO_ROOM and not error.filename):
             error.filename = str(path)
         raise

@@ -21,7 +21,7 @@ import av
 import psutil
 
 import accel
-from accel.host.actions.export import export_features
+from accel.host.actions.export.folder import export_features
 from accel.host.workloads.isa.recipes import load_recipe
 from benchmarks.comparison import Bench, Call, Missing, Row
 from benchmarks.timing import timed

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,9 +18,11 @@ from accel.host.cli.common import (
     Backend,
     Engine,
     Json,
+    Modality,
     Output,
     Scheduler,
     Seed,
+    ValueRange,
     finish,
     note,
     ran_on,
@@ -49,6 +51,8 @@ class Running:
     """The options of every `actions` command."""
 
     depth: Depth = None
+    modality: Modality = None
+    value_range: ValueRange = None
     skip_bad: SkipBad = False
     backend: Backend = None
     engine: Engine = DEFAULT_ENGINE
@@ -84,12 +88,13 @@ class Learning(Running):
         from accel.host.files.video.discovery import files_of
 
         settings = Settings.named(self.recipe, self.classifier, self.features, seed=self.seed)
-        examples = read_dataset(dataset, self.depth)
+        examples = read_dataset(dataset, self.depth, modality=self.modality, value_range=self.value_range)
         return settings, examples, [dataset, self.recipe, self.engine, *files_of(x.clip for x in examples)]
 
-    def admitted(
+    def usable(
         self, examples: list[Example], settings: Settings, progress: Progress
     ) -> tuple[list[Example], VolumeCache, list[str]]:
+        """The examples that can be read, the cache that holds them, and the messages of the others."""
         from accel.host.actions.cache import VolumeCache
         from accel.host.workloads.isa.patches.volumes import modalities
 
@@ -111,8 +116,11 @@ def fit(options: Learning, dataset: Dataset, output: Output) -> None:
     started = time.perf_counter()
     settings, examples, inputs = options.read(dataset)
     check_output(output, inputs)
+    if held_out := sum(example.split in ("val", "test") for example in examples):
+        note(f"learning from the training clips; the {held_out} for validation or testing are left out")
+        examples = [example for example in examples if example.split == "train"]
     with options.opened() as (device, progress):
-        examples, cache, skipped = options.admitted(examples, settings, progress)
+        examples, cache, skipped = options.usable(examples, settings, progress)
         clips, labels = [example.clip for example in examples], [example.label for example in examples]
         model = ActionModel.fit(device, clips, labels, cache, settings, progress)
     model.save(output)
@@ -132,32 +140,47 @@ def evaluate(
     options: Learning,
     dataset: Dataset,
     test_subjects: Annotated[
-        str | None, typer.Option(help="Such as 2,4,6. Default: leave each subject out in turn.")
+        str | None,
+        typer.Option(help="Such as 2,4,6. Default: the data set's own split, or else each subject in turn."),
     ] = None,
     output: Annotated[
-        Path, typer.Option("-o", "--output", help="The confusion matrix's picture: .png, .svg or .pdf.")
-    ] = Path("confusion.png"),
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            help="The confusion matrix's picture: .png, .svg or .pdf. "
+            "Default: confusion.png, numbered if that exists.",
+        ),
+    ] = None,
 ) -> None:
-    """Fit everything on some subjects, and measure the accuracy on the others."""
-    from accel.files import refuse_overwriting
+    """Fit everything on some of the clips, and measure the accuracy on the others."""
+    from accel.files import refuse_overwriting, unused_name
     from accel.host.actions import evaluation
     from accel.host.actions.datasets import PARTS, dealt
 
     started = time.perf_counter()
-    if output.suffix.lower() not in (".png", ".svg", ".pdf") or output.is_dir():
+    if output and (output.suffix.lower() not in (".png", ".svg", ".pdf") or output.is_dir()):
         raise InputError(f"{output}: name the confusion matrix's picture like confusion.png")
     settings, examples, inputs = options.read(dataset)
-    refuse_overwriting(output, inputs)
+    if output:
+        refuse_overwriting(output, inputs)
     subjects = None if test_subjects is None else re.split("[,;]", test_subjects)
-    by_clip = subjects is None and not any(example.subject for example in examples)
-    if by_clip:
+    split = "subjects"
+    if subjects is None and examples[0].split:
+        split = "given"
+        train, test = evaluation.given_fold(examples)
+        note(f"the data set has its own split: learning from train, and testing on {test[0].split}")
+        examples = train + test
+    elif subjects is None and not any(example.subject for example in examples):
+        split = "clips"
         note(f"no clip names its subject, so each of {PARTS} parts of the clips is left out in turn")
         examples = dealt(examples, options.seed)
-    evaluation.folds(examples, subjects)
+    evaluation.folds(examples, subjects)  # Wrong subjects are named before the clips are read.
     with options.opened() as (device, progress):
-        examples, cache, skipped = options.admitted(examples, settings, progress)
+        examples, cache, skipped = options.usable(examples, settings, progress)
         measured = evaluation.evaluate(device, examples, subjects, cache, settings, progress)
-    evaluation.save_confusion(measured, output)
+    with nullcontext(output) if output else unused_name(Path("confusion.png")) as picture:
+        evaluation.save_confusion(measured, picture)
     seconds, counts = time.perf_counter() - started, measured.confusion
     result = {
         "accuracy": measured.accuracy,
@@ -165,8 +188,8 @@ def evaluate(
         "test_clips": measured.test_clips,
         "confusion": counts.tolist(),
         "labels": measured.labels,
-        "split": "clips" if by_clip else "subjects",
-        "picture": output,
+        "split": split,
+        "picture": picture,
         "seconds": seconds,
         "skipped": skipped,
         **ran_on(device, options.seed),
@@ -177,8 +200,8 @@ def evaluate(
         table(("action", "right", "clips"), zip(measured.labels, counts.diagonal(), counts.sum(1))),
         f"accuracy {measured.accuracy:.1%} on {measured.test_clips} clips, "
         f"after learning from {measured.train_clips}, in {seconds:.1f} s",
-        *["the same people may be on both sides, so expect less on new people"] * by_clip,
-        f"wrote {output}",
+        *["the same people may be on both sides, so expect less on new people"] * (split == "clips"),
+        f"wrote {picture}",
     )
 
 
@@ -195,7 +218,8 @@ def predict(
     from accel.host.actions.model import ActionModel
     from accel.host.files.video import find_clips
 
-    loaded, clips, cache = ActionModel.load(model), find_clips(inputs, options.depth), VolumeCache()
+    loaded, cache = ActionModel.load(model), VolumeCache()
+    clips = find_clips(inputs, options.depth, modality=options.modality, value_range=options.value_range)
     recipe, needed = loaded.features.recipe, loaded.features.modalities
     with options.opened() as (device, progress):
         clips, skipped = cache.admit(clips, recipe, needed, skip_bad=options.skip_bad, progress=progress)

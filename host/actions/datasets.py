@@ -1,9 +1,11 @@
-"""Labelled clips: a folder for each class, a CSV, or files named as the public data sets name them."""
+"""Labelled clips: a folder for each class, a CSV, or files named as the public data sets name them.
+
+In a tree of folders, each level has one meaning. A level of `train`, `val` and `test` is the split, one of
+`person1`, `person2` and so on is the subjects, and the first level that is neither is the classes.
+"""
 
 from __future__ import annotations
 
-import csv
-import io
 import random
 import re
 import unicodedata
@@ -12,28 +14,35 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from accel.errors import InputError
+from accel.host.actions.tables import read_rows
 from accel.host.files.video import Clip, find_clips, open_clip
 from accel.host.files.video.discovery import COLOUR_FOLDERS, Inputs, paired
+from accel.host.files.video.pixels import Stated
 
-LARGEST_TABLE = 64 << 20
 PARTS = 5
+"""Of a cross-validation over clips that name no subject."""
 
 _NAMINGS = (
     r"person(?P<subject>[0-9]+)_(?P<label>[a-z]+)_d[0-9]",  # KTH
     r"(?P<label>a[0-9]+)_s(?P<subject>[0-9]+)_[et][0-9]",  # MSR Action3D and its successors
-    r"(?P<label>a[0-9]+)p(?P<subject>[0-9]+)t[0-9]",
+    r"(?P<label>a[0-9]+)p(?P<subject>[0-9]+)t[0-9]",  # Georgia Tech's PS7
 )
 _SUBJECT_WORD = r"(?:subject|person|sub|s|p)[ _-]?"
 _SUBJECT = rf"(?<![a-z]){_SUBJECT_WORD}([0-9]{{1,4}})(?![0-9])"
 """Longer numbers are a camera's count, as in P1010042."""
-_COLUMNS = ("path", "label", "subject", "depth")
+
+_SPLITS = {"train": "train(ing)?", "val": "val(id(at(e|ion))?)?|dev", "test": "test(ing)?|eval(uation)?"}
+_SPLIT_ENDING = r"([ _-]?(set|data|split|videos|clips))?"
 
 
 @dataclass(frozen=True)
 class Example:
+    """A labelled clip. `split` is `train`, `val` or `test`, if the data set is divided so."""
+
     clip: Clip
     label: str
     subject: str | None
+    split: str | None = None
 
 
 def _tidied(text: str) -> str:
@@ -49,15 +58,31 @@ def subject_name(text: str) -> str:
     return f"{float(number[1].replace(',', '.')):.12g}" if number else name
 
 
-def read_dataset(path: str | Path, depth: Inputs | None = None) -> list[Example]:
-    path = Path(path)
+def _split_name(text: str) -> str | None:
+    """One spelling for `Train`, `training` and `train_set`. None for any other word."""
+    word = text.strip().casefold()
+    return next((name for name, x in _SPLITS.items() if re.fullmatch(f"({x}){_SPLIT_ENDING}", word)), None)
+
+
+def read_dataset(
+    path: str | Path,
+    depth: Inputs | None = None,
+    *,
+    modality: str | None = None,
+    value_range: str | None = None,
+) -> list[Example]:
+    """The examples in a folder or a CSV file. The other arguments are those of `find_clips`."""
+    path, stated = Path(path), Stated.of(modality, value_range)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     examples = _from_folder(path, depth) if path.is_dir() else _from_table(path)
+    clips = [replace(example.clip, stated=stated) for example in examples]
     if depth is not None and not path.is_dir():
-        clips = paired([example.clip for example in examples], find_clips(depth))
-        examples = [replace(old, clip=clip) for clip, old in zip(clips, examples)]
-    return examples
+        clips = paired(clips, find_clips(depth))
+    # One part alone, or parts without one to learn from, divide nothing.
+    splits = {example.split for example in examples}
+    divided = "train" in splits and len(splits) > 1
+    return [replace(x, clip=clip, split=x.split if divided else None) for x, clip in zip(examples, clips)]
 
 
 def dealt(examples: Sequence[Example], seed: int) -> list[Example]:
@@ -71,25 +96,69 @@ def dealt(examples: Sequence[Example], seed: int) -> list[Example]:
 
 def _from_folder(folder: Path, depth: Inputs | None) -> list[Example]:
     clips = find_clips(folder, depth)
+    trails = [_folders_above(clip) for clip in clips]
+    splits = _take_split_level(folder, trails)
+    subjects = _take_subject_level(trails)
+    classes = [trail[0] if trail else None for trail in trails]
+
     named = [_by_name(clip) for clip in clips]
-    classes = [_class_folder(clip) for clip in clips]
     actions = [example.label for example in named if example]
-    # Folders that split one action, as folders by subject do, are not classes.
-    split = len(set(zip(actions, classes))) > len(set(actions))
-    if len(actions) == len(clips) and (split or len(set(classes)) < 2):
-        return [example for example in named if example]
+    # Folders that divide one action, as folders by scene or by day do, are not classes.
+    divide_actions = len(set(zip(actions, classes))) > len(set(actions))
+    if len(actions) == len(clips) and (divide_actions or len(set(classes)) < 2):
+        return [replace(example, split=split) for example, split in zip(named, splits) if example]
+
     examples = []
-    for clip, label, example in zip(clips, classes, named):
-        if label is None:
+    spellings: dict[str, str] = {}
+    for clip, trail, example, subject, split in zip(clips, trails, named, subjects, splits):
+        if not trail:
             odd = clip if not example else next(x for x, y in zip(clips, named) if not y)
             raise InputError(
                 f"{odd.path}: its class is unknown; put clips in a folder for each class, name them like "
                 "a01_s01_e01 or person01_boxing_d1, or list them in a CSV with columns path and label"
             )
-        found = re.search(_SUBJECT, clip.name.casefold().partition(label.casefold())[2])
-        subject = example.subject if example else found and subject_name(found[1])
-        examples.append(Example(clip, label, subject))
+        label, *below = trail
+        if split or subject:
+            # `train/Boxing` and `test/boxing` are one class.
+            label = spellings.setdefault(_tidied(label).casefold(), label)
+        found = re.search(_SUBJECT, "/".join([*below, clip.name.rpartition("/")[2]]).casefold())
+        in_name = example.subject if example else found and subject_name(found[1])
+        examples.append(Example(clip, label, subject or in_name, split))
     return examples
+
+
+def _folders_above(clip: Clip) -> list[str]:
+    """The folders from the data set's down to a clip, but for one that only tells colour from depth."""
+    folders = clip.name.split("/")[:-1]
+    return [name for name in folders if not (clip.depth and name.lower() in COLOUR_FOLDERS)]
+
+
+def _take_split_level(folder: Path, trails: list[list[str]]) -> list[str | None]:
+    """Each clip's split, taken out of its trail of folders. Beside `car` or `bus`, `train` is a class."""
+    for level in range(max(map(len, trails))):
+        splits = [_split_name(trail[level]) if level < len(trail) else None for trail in trails]
+        if all(splits):
+            for trail in trails:
+                del trail[level]
+            return splits
+        if "train" in splits and len(set(splits) - {None}) > 1:
+            outside = Path(folder, *trails[splits.index(None)][: level + 1])
+            raise InputError(
+                f"{outside}: has clips beside the folders for training and testing, and in neither; "
+                "move them into one, or out of the data set"
+            )
+    return [None] * len(trails)
+
+
+def _take_subject_level(trails: list[list[str]]) -> list[str | None]:
+    """Each clip's subject, if the classes' folders lie inside a folder for each subject."""
+
+    def names_subjects(level: int) -> bool:
+        return all(re.fullmatch(_SUBJECT, trail[level].casefold()) for trail in trails)
+
+    if min(map(len, trails)) > 1 and names_subjects(0) and not names_subjects(1):
+        return [subject_name(trail.pop(0)) for trail in trails]
+    return [None] * len(trails)
 
 
 def _by_name(clip: Clip) -> Example | None:
@@ -99,65 +168,24 @@ def _by_name(clip: Clip) -> Example | None:
     return None
 
 
-def _class_folder(clip: Clip) -> str | None:
-    folders = clip.name.split("/")[:-1]
-    if clip.depth:
-        folders = [name for name in folders if name.lower() not in COLOUR_FOLDERS]
-    return folders[0] if folders else None
-
-
-def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
-    """The rows under the header, wherever that stands and whatever separates its columns."""
-    if path.stat().st_size > LARGEST_TABLE:
-        raise InputError(f"{path}: is over {LARGEST_TABLE >> 20} MiB; a data set is a folder or a CSV")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{path}: is not UTF-8 text; a data set is a folder, or a CSV saved as UTF-8"
-        ) from None
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        try:
-            lines = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error as error:
-            raise InputError(f"{path}, line {reader.line_num}: {error}") from None
-        for place, (_, cells) in enumerate(lines):
-            header = [cell.casefold() for cell in cells]
-            if {"path", "label"} <= set(header):
-                return _under(path, header, lines[place + 1 :])
-    raise InputError(f"{path}: has no header with the columns path and label")
-
-
-def _under(
-    path: Path, header: list[str], lines: list[tuple[int, list[str]]]
-) -> list[tuple[int, dict[str, str]]]:
-    if repeated := [name for name in _COLUMNS if header.count(name) > 1]:
-        raise InputError(f"{path}: has two columns named {repeated[0]}")
-    rows = []
-    for number, cells in lines:
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{path}, line {number}: has more cells than the header; quote those with separators"
-            )
-        if any(cells) and [cell.casefold() for cell in cells] != header:
-            rows.append((number, dict.fromkeys(_COLUMNS, "") | dict(zip(header, cells))))
-    return rows
-
-
 def _from_table(path: Path) -> list[Example]:
     examples: dict[Path, Example] = {}
     spellings: dict[str, str] = {}
-    for number, row in _rows(path):
+    rows = read_rows(path)
+    has_splits = any(_split_name(row["split"]) for _, row in rows)
+    for number, row in rows:
         place, label = f"{path}, line {number}", " ".join(row["label"].split())
         if not (row["path"] and label) or "\0" in row["path"] + row["depth"]:
             raise InputError(f"{place}: needs both a path and a label")
         earlier = spellings.setdefault(_tidied(label).casefold().rstrip("."), label)
         if _tidied(earlier) != _tidied(label):
             raise InputError(f"{place}: '{label}' was written '{earlier}' before; use one")
+        split = _split_name(row["split"])
+        if has_splits and not split:
+            raise InputError(f"{place}: its split must be train, val or test, not '{row['split']}'")
         depth = _clip(path.parent, row["depth"]) if row["depth"] else None
         clip = _clip(path.parent, row["path"], depth)
-        example = Example(clip, earlier, subject_name(row["subject"]) or None)
+        example = Example(clip, earlier, subject_name(row["subject"]) or None, split)
         if examples.setdefault(clip.path.resolve(), example) != example:
             raise InputError(f"{place}: {row['path']} is listed twice, with different values")
     if not examples:

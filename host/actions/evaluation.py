@@ -1,10 +1,11 @@
-"""Measuring accuracy on subjects that nothing was fitted on."""
+"""Measuring accuracy on clips that nothing was fitted on."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,8 +36,31 @@ class Evaluation:
         return float(np.trace(self.confusion)) / self.test_clips
 
 
-def folds(examples: Sequence[Example], test_subjects: Iterable[object] | None) -> list[set[str]]:
-    """The test subjects of each fold: those given, or else each subject in turn."""
+class Fold(NamedTuple):
+    train: list[Example]
+    test: list[Example]
+
+
+def given_fold(examples: Sequence[Example]) -> Fold:
+    """The data set's own split: `train` against `test`, or against `val` where there is no `test`."""
+    tested = "test" if any(example.split == "test" for example in examples) else "val"
+    fold = Fold(*([x for x in examples if x.split == split] for split in ("train", tested)))
+    if not (fold.train and fold.test):
+        raise InputError(f"no clip for {'testing' if fold.train else 'training'} can be used")
+    return fold
+
+
+def folds(examples: Sequence[Example], test_subjects: Iterable[object] | None) -> list[Fold]:
+    """Test the subjects that are named, or else the data set's own split, or else each subject in turn."""
+    if test_subjects is None and examples[0].split:
+        return [given_fold(examples)]
+    return [
+        Fold([x for x in examples if x.subject not in tested], [x for x in examples if x.subject in tested])
+        for tested in _tested_subjects(examples, test_subjects)
+    ]
+
+
+def _tested_subjects(examples: Sequence[Example], test_subjects: Iterable[object] | None) -> list[set[str]]:
     for example in examples:
         if example.subject is None:
             raise InputError(
@@ -66,11 +90,10 @@ def evaluate(
     settings: Settings,
     progress: Progress = silent,
 ) -> Evaluation:
+    """Fit the features and the classifier afresh for each fold, and add up its predictions."""
     labels = sorted({example.label for example in examples})
     confusion, train_clips = np.zeros((len(labels), len(labels)), np.int64), len(examples)
-    for tested in folds(examples, test_subjects):
-        train = [example for example in examples if example.subject not in tested]
-        test = [example for example in examples if example.subject in tested]
+    for train, test in folds(examples, test_subjects):
         clips, names = [example.clip for example in train], [example.label for example in train]
         model = ActionModel.fit(device, clips, names, cache, settings, progress)
         predictions = model.predict(device, [example.clip for example in test], cache, progress)
@@ -81,6 +104,7 @@ def evaluate(
 
 
 def save_confusion(evaluation: Evaluation, path: str | Path) -> None:
+    """Draw the confusion matrix: counts, on a shade that shows their share of the true class."""
     from matplotlib.figure import Figure
 
     counts, labels = evaluation.confusion, [label[:40] for label in evaluation.labels]

@@ -99,6 +99,8 @@ def main() -> None:
     # Collecting every module's objects at exit takes as long as a small job.
     atexit.register(gc.freeze)
     _tidy_up_on_signals()
+    # Pillow remarks on odd metadata, and NumPy on a damaged header, which it parses as Python.
+    warnings.filterwarnings("ignore", module=r"PIL\.|<unknown>")
     warnings.formatwarning = _format_warning  # type: ignore[assignment]
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file's name need not be text in the terminal's encoding.

@@ -41,6 +41,17 @@ TargetName = Annotated[
 InputFile = Annotated[
     Path | None, typer.Option("--input", help="Real inputs, as .npy or .npz. Default: seeded data.")
 ]
+Modality = Annotated[
+    str | None, typer.Option(help="grey, colour or depth, where the input files do not say which they are.")
+]
+ValueRange = Annotated[
+    str | None,
+    typer.Option(
+        "--range",
+        metavar="[BLACK:]WHITE",
+        help="The stored numbers for black and white, where the files do not say: 4095, or -1:1.",
+    ),
+]
 
 DEFAULT_ENGINE = "de2i150"
 

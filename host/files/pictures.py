@@ -11,7 +11,9 @@ import numpy as np
 
 from accel.errors import InputError
 from accel.host.files.arrays import contents
-from accel.host.files.video import Clip, images
+from accel.host.files.video import Clip
+from accel.host.files.video.decoders import SUFFIXES
+from accel.host.files.video.pixels import Stated
 
 _ENCODING: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": 95},
@@ -20,23 +22,26 @@ _ENCODING: dict[str, dict[str, Any]] = {
 }
 """OpenCV's settings. With Pillow's, writing a PNG takes longer than all the rest of a command."""
 
-PICTURES = tuple(sorted(images.SUFFIXES))
+PICTURES = tuple(sorted(SUFFIXES))
 
 _DEEP_CODECS = {".png": "png", ".tif": "tiff", ".tiff": "tiff", ".ppm": "ppm", ".pgm": "ppm", ".pnm": "ppm"}
 _DEEP_LAYOUTS = {"png": "rgb48be", "tiff": "rgb48le", "ppm": "rgb48be"}
 
 
-def read_picture(path: Path) -> np.ndarray:
+def read_picture(path: Path, value_range: str | None = None) -> np.ndarray:
     """A picture as uint8 or uint16, [y, x] or [y, x, 3]. As in OpenCV's `imread`, transparency is dropped."""
-    picture, *others = Clip(path, path.stem).read("own", stop=2)
+    picture, *others = Clip(path, path.stem, stated=Stated.of("colour", value_range)).read("unsigned", stop=2)
     if others or path.is_dir():
         raise InputError(f"{path}: holds several frames; give one picture")
-    if path.suffix.lower() == ".npy" and contents(path)[""].dtype.kind == "f":
-        raise InputError(f"{path}: holds real numbers, which would be rounded; save uint8 or uint16")
+    if not value_range and path.suffix.lower() == ".npy" and contents(path)[""].dtype.kind == "f":
+        raise InputError(
+            f"{path}: holds real numbers, which would be rounded; save uint8 or uint16, or add --range"
+        )
     return picture
 
 
 def check_suffix(path: Path, *allowed: str) -> str:
+    """An output's suffix in lower case, if it is one of those allowed."""
     if path.suffix.lower() not in allowed:
         raise InputError(f"{path}: cannot hold this result; end the name in {', '.join(allowed)}")
     return path.suffix.lower()
@@ -60,6 +65,7 @@ def write_picture(path: Path, picture: np.ndarray) -> None:
 
 
 def _encoded(picture: np.ndarray, codec: str) -> bytes:
+    """Pillow cannot write 16 bits a colour, and FFmpeg can."""
     import av
 
     encoder: Any = av.CodecContext.create(codec, "w")

@@ -10,18 +10,16 @@ from typing import Any
 import numpy as np
 
 from accel.errors import InputError
-from accel.host.files.arrays import Entry, contents, is_matlab, reading, stream
-from accel.host.files.video.pixels import (
-    WHITE,
-    Header,
-    Mode,
-    Size,
-    check_size,
-    convert,
-    resize,
-    stored_mode,
-    value_peak,
-)
+from accel.host.files.arrays.reading import Entry, contents, is_matlab, reading, stream
+from accel.host.files.video.pixels import Page, Stated, check_size, range_of_type
+from accel.host.files.video.sequence import Layout
+
+_MOST_CHANNELS = 4
+_USUAL_NAMES = ("frames", "video", "rgb", "depth")
+"""In a file with several arrays the clip has one of these names. For depth they are tried from the end."""
+
+_CLIP_WORDS = ("frames", "video", "clip", "mov", "seq", "stack", "depth", "grey", "gray")
+_PICTURE_WORDS = ("rgb", "colour", "color", "image", "img", "pic", "photo")
 
 
 def is_stray(path: Path) -> bool:
@@ -32,14 +30,14 @@ def is_stray(path: Path) -> bool:
         return False
 
 
-def _choose(path: Path, entries: Mapping[str, Entry], mode: Mode | None) -> str:
+def _clip_name(path: Path, entries: Mapping[str, Entry], stated: Stated) -> str:
+    """Which of a file's arrays is the clip."""
     shapes = {name: entry.shape for name, entry in entries.items()}
     names = [name for name, shape in shapes.items() if len(shape) in (3, 4)]
     names = names or [name for name, shape in shapes.items() if len(shape) == 2]
     if not names:
         raise InputError(f"{path}: holds no array of frames, only shapes {list(shapes.values())}")
-    usual = ["frames", "video", "rgb", "depth"]
-    for wanted in reversed(usual) if mode == "depth" else usual:
+    for wanted in reversed(_USUAL_NAMES) if stated.modality == "depth" else _USUAL_NAMES:
         if found := [name for name in names if name.lower() == wanted]:
             return found[0]
     if len(names) > 1:
@@ -47,64 +45,66 @@ def _choose(path: Path, entries: Mapping[str, Entry], mode: Mode | None) -> str:
     return names[0]
 
 
-class _Frames:
-    """The clip in a file, as a sequence of (y, x) or (y, x, channel) arrays. Values are read on first use."""
+class ArrayPages:
+    """The clip in an array file, or in the array that is `given`. Its values are read on first use."""
 
-    def __init__(self, path: Path, mode: Mode | None, given: np.ndarray | None) -> None:
+    def __init__(self, path: Path, stated: Stated, given: np.ndarray | None = None) -> None:
         entries = contents(path) if given is None else {"": Entry(given.shape, given.dtype)}
-        self.path, self.name, self.given = path, _choose(path, entries, mode), given
-        shape, self.type = entries[self.name]
-        if self.type.kind not in "buif":
-            raise InputError(f"{path}: holds {self.type}, not real numbers")
+        self.path, self.name, self.given = path, _clip_name(path, entries, stated), given
+        shape, self.dtype = entries[self.name]
+        if self.dtype.kind not in "buif":
+            raise InputError(f"{path}: holds {self.dtype}, not real numbers")
         if 0 in shape:
             raise InputError(f"{path}: is empty: its array has shape {shape}")
         self.matlab = is_matlab(path)
-        self.still = len(shape) == 2 or (len(shape) == 3 and shape[2] == 3)
-        size = list(shape)
-        self.count = 1 if self.still else size.pop(-1 if self.matlab else 0)
-        self.channels_first = len(size) == 3 and size[2] > 4
-        self.channels = size.pop(0 if self.channels_first else 2) if len(size) == 3 else 1
-        if self.channels > 4:
+        self.still = self._is_one_picture(shape, stated)
+        extents = list(shape)
+        self.frames = 1 if self.still else extents.pop(-1 if self.matlab else 0)
+        self.channels_first = len(extents) == 3 and extents[2] > _MOST_CHANNELS
+        self.channels = extents.pop(0 if self.channels_first else 2) if len(extents) == 3 else 1
+        if self.channels > _MOST_CHANNELS:
             raise InputError(f"{path}: has shape {shape}, in which no axis is 1 to 4 colour channels")
-        self.height, self.width = size
+        self.height, self.width = extents
         check_size(path, self.height, self.width)
 
+    def _is_one_picture(self, shape: tuple[int, ...], stated: Stated) -> bool:
+        if len(shape) != 3:
+            return len(shape) == 2
+        if not self.matlab:
+            # No clip is four pixels wide, so such an axis is one picture's channels.
+            return shape[2] <= _MOST_CHANNELS
+        if shape[2] != 3:
+            return False
+        # MATLAB gives a colour picture and three grey frames the same shape.
+        if stated.modality:
+            return stated.modality == "colour"
+        name = self.name.lower()
+        says_clip = any(word in name for word in _CLIP_WORDS) or name.endswith(("images", "imgs"))
+        if not says_clip and not any(word in name for word in _PICTURE_WORDS):
+            raise InputError(
+                f"{self.path}: '{self.name}' of shape {shape} may be three frames or one colour picture; "
+                "add --modality grey, depth or colour, or name the array 'frames' or 'rgb'"
+            )
+        return not says_clip
+
     @cached_property
-    def array(self) -> Any:
+    def _array(self) -> Any:
         """The array with time first, which is MATLAB's with all its axes reversed."""
         array = stream(self.path, self.name) if self.given is None else self.given
         return np.asarray(array)[None] if self.still else array
 
-    @cached_property
-    def peak(self) -> float:
-        return WHITE.get(self.type.name) or max(map(value_peak, self))
+    def layout(self) -> Layout:
+        colour = self.channels >= 3
+        return Layout(self.frames, self.height, self.width, colour, range_of_type(self.dtype), self.name)
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        for stored in self.array:
-            frame = np.asarray(stored).T if self.matlab else np.asarray(stored)
-            frame = frame.astype(self.type.newbyteorder("="), copy=False)
-            yield np.moveaxis(frame, 0, 2) if self.channels_first else frame
+    def count(self) -> int:
+        with reading(self.path):
+            return len(self._array)
 
-
-def header(path: Path, given: np.ndarray | None = None) -> Header:
-    with reading(path):
-        clip = _Frames(path, None, given)
-        mode = stored_mode(clip.channels, clip.peak)
-        in_metres = clip.type.kind == "f" and 1.5 < clip.peak <= 20
-        if mode == "grey" and (in_metres or "depth" in clip.name.lower()):
-            mode = "depth"
-        return Header(mode, clip.height, clip.width, clip.count)
-
-
-def count_frames(path: Path, given: np.ndarray | None = None) -> int:
-    with reading(path):
-        return len(_Frames(path, None, given).array)
-
-
-def frames(
-    path: Path, mode: Mode, size: Size | None, given: np.ndarray | None = None
-) -> Iterator[tuple[float | None, np.ndarray]]:
-    with reading(path):
-        clip = _Frames(path, mode, given)
-        for frame in clip:
-            yield None, resize(convert(path, frame, mode, clip.peak), size, mode)
+    def __iter__(self) -> Iterator[Page]:
+        with reading(self.path):
+            for stored in self._array:
+                frame = np.asarray(stored).T if self.matlab else np.asarray(stored)
+                # MATLAB may store an array in a smaller type than the one that it declares.
+                frame = frame.astype(self.dtype, copy=False)
+                yield Page.of(np.moveaxis(frame, 0, 2) if self.channels_first else frame)

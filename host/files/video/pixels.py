@@ -1,45 +1,114 @@
-"""Frames as they are stored, and their exact conversion to the form that a caller asks for."""
+"""Frames as they are stored, and their exact conversion to the form that a caller asks for.
+
+Each frame is converted by itself, with a range or a unit that is fixed for the whole clip. So no pixel has
+any say in how another is read. `scale.py` finds that range where a file does not state one.
+"""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from accel.errors import InputError
 
-Mode = Literal["grey", "grey16", "rgb", "rgb16", "own", "depth"]
+Mode = Literal["grey", "grey16", "rgb", "rgb16", "unsigned", "own", "depth"]
 """Grey is (y, x) and colour (y, x, 3), over the range of uint8 or uint16. Depth is uint16 with holes at 0.
 
-`own` is whichever of the first four loses least of a clip.
+`unsigned` is whichever of the first four loses least of a clip. So is `own`, except that numbers with no
+known range, such as floating-point or signed ones, stay as they are stored.
 """
 
 Size = tuple[int, int]
 """Height and width."""
+
+Range = tuple[float, float]
+"""The stored numbers that stand for black and for white."""
+
+UNIT_RANGE, BYTE_RANGE, WORD_RANGE = (0, 1), (0, 255), (0, 65535)
 
 LARGEST_FRAME = 1 << 26
 
 _LUMA = np.array([19595, 38470, 7471], np.uint32)
 """BT.601's weights of red, green and blue, in 65536ths."""
 
-WHITE = {"bool": 1.0, "uint8": 255.0, "uint16": 65535.0}
-"""By pixel type. In other types only the values can tell."""
+_GREY_TOLERANCE = 8
+"""Lossy codecs part the red, green and blue of a grey pixel by up to so many levels."""
 
-_WHITEST_BYTE = 300
-"""Filtered pictures overshoot their range a little."""
+_MODALITIES = {"grey": "grey", "gray": "grey", "colour": "colour", "color": "colour", "depth": "depth"}
 
 
 @dataclass(frozen=True)
 class Header:
-    """What is known before decoding. `frames` is a video container's own claim, or 0 if it makes none."""
+    """What is known of a clip before its frames are read.
+
+    Attributes:
+        mode: `grey`, `rgb` or `depth`.
+        height: The rows of a frame, as a player shows it.
+        width: Its columns.
+        frames: Their number. For a video it is the container's own claim, or 0 if that makes none.
+        rate: Frames a second, which only video files state.
+        presumed: Whether it counts as depth only because it is one channel of 16 bits.
+    """
 
     mode: Mode
     height: int
     width: int
     frames: int
     rate: float | None = None
+    presumed: bool = False
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the user says of a clip, because its file cannot: `--modality` and `--range`."""
+
+    modality: str | None = None
+    range: Range | None = None
+
+    @classmethod
+    def of(cls, modality: str | None, value_range: str | float | Range | None) -> Stated:
+        """Check a modality, and a range given as white, as (black, white) or as the text `BLACK:WHITE`."""
+        known = modality and _MODALITIES.get(modality.strip().lower())
+        if modality is not None and not known:
+            raise InputError(f"there is no modality '{modality}'; choose grey, colour or depth")
+        if known == "depth" and value_range is not None:
+            raise InputError("a range says what is black and what is white, so it does not go with depth")
+        return cls(known, None if value_range is None else _parsed_range(value_range))
+
+
+def _parsed_range(given: str | float | Range) -> Range:
+    parts = given.split(":") if isinstance(given, str) else np.atleast_1d(given).tolist()
+    try:
+        black, white = map(float, [0, *parts] if len(parts) == 1 else parts)
+    except (TypeError, ValueError):
+        black = white = math.nan
+    if not -math.inf < black < white < math.inf:
+        raise InputError(f"a range is WHITE or BLACK:WHITE, such as 4095 or -1:1, not '{given}'")
+    return black, white
+
+
+class Page(NamedTuple):
+    """One upright frame, (y, x) or (y, x, channel), with its range if its type or its file gives one."""
+
+    pixels: np.ndarray
+    range: Range | None
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, white: int | None = None) -> Page:
+        """A page without its transparency, which is dropped as in OpenCV's `imread`."""
+        if pixels.ndim == 3:
+            pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
+        pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+        return cls(pixels, (0, white) if white else range_of_type(pixels.dtype))
+
+
+def range_of_type(dtype: np.dtype) -> Range | None:
+    """The types that pictures fill from end to end. Any other may hold any range."""
+    return {"bool": UNIT_RANGE, "uint8": BYTE_RANGE, "uint16": WORD_RANGE}.get(dtype.name)
 
 
 def check_size(path: Path, height: int, width: int) -> None:
@@ -47,57 +116,55 @@ def check_size(path: Path, height: int, width: int) -> None:
         raise InputError(f"{path}: a frame has 1 to {LARGEST_FRAME:,} pixels, not {width} x {height}")
 
 
-def stored_mode(channels: int, peak: float) -> Mode:
-    """One channel with values past 8 bits is depth."""
-    if channels >= 3:
-        return "rgb"
-    return "depth" if peak > _WHITEST_BYTE else "grey"
+def is_named_depth(path: Path) -> bool:
+    """Whether a clip's name, or the folder that it lies in, says that it is depth."""
+    return "depth" in path.name.lower() or path.absolute().parent.name.lower() == "depth"
 
 
-def own_mode(*, colour: bool, deep: bool) -> Mode:
+def unsigned_mode(*, colour: bool, deep: bool) -> Mode:
+    """The mode that holds a clip, which is `deep` if 8 bits are too few for it."""
     if colour:
         return "rgb16" if deep else "rgb"
     return "grey16" if deep else "grey"
 
 
-def value_peak(frame: np.ndarray) -> float:
-    return WHITE.get(frame.dtype.name) or float(np.max(frame, initial=0, where=np.isfinite(frame)))
-
-
-def convert(path: Path, frame: np.ndarray, mode: Mode, peak: float) -> np.ndarray:
-    """A frame of any pixel type in `mode`. `peak` is the clip's largest value, which tells its scale."""
-    if frame.ndim == 3:
-        frame = frame[..., :3] if frame.shape[2] >= 3 else frame[..., 0]
-    if mode == "depth":
-        return _depth(path, frame, peak)
-    mode = own_mode(colour=frame.ndim == 3, deep=peak > _WHITEST_BYTE) if mode == "own" else mode
+def to_brightness(frame: np.ndarray, mode: Mode, value_range: Range) -> np.ndarray:
+    """A grey or colour frame of any type in `mode`. What lies outside the range is black or white."""
+    if mode in ("own", "unsigned"):
+        black, white = value_range
+        deep = frame.dtype.kind == "f" or white - black > 255
+        mode = unsigned_mode(colour=frame.ndim == 3, deep=deep)
     dtype = np.uint16 if mode.endswith("16") else np.uint8
-    if frame.dtype != np.uint8:
-        frame = _levels(path, frame, peak, dtype)
+    is_ready = frame.dtype in (np.uint8, dtype) and value_range == range_of_type(frame.dtype)
+    if not is_ready:
+        frame = _stretched(frame, value_range, dtype)
     if mode.startswith("rgb") and frame.ndim == 2:
         frame = np.repeat(frame[..., None], 3, axis=2)
     elif mode.startswith("grey") and frame.ndim == 3:
         weighted = sum(frame[..., channel] * weight for channel, weight in enumerate(_LUMA))
         frame = ((weighted + np.uint32(1 << 15)) >> 16).astype(frame.dtype)
+    # 257 takes 255 to 65535.
     return frame if frame.dtype == dtype else frame * np.uint16(257)
 
 
-def _levels(path: Path, frame: np.ndarray, peak: float, dtype: type[np.integer]) -> np.ndarray:
-    white = 1 if peak <= 1.5 else 255 if peak <= _WHITEST_BYTE else 65535
-    if not np.isfinite(frame).all() or float(frame.min()) < -0.2 * white or peak > 65535:
-        raise InputError(f"{path}: pixels must be finite and run from 0 to 1, 255 or 65535; rescale them")
-    top = np.iinfo(dtype).max
-    return np.clip(np.rint(frame.astype(np.float64) * (top / white)), 0, top).astype(dtype)
+def _stretched(frame: np.ndarray, value_range: Range, dtype: type[np.integer]) -> np.ndarray:
+    (black, white), top = value_range, np.iinfo(dtype).max
+    levels = frame.astype(np.float64)
+    # Unlike `clip`, these turn NaN into black.
+    np.fmin(np.fmax(levels, black, out=levels), white, out=levels)
+    levels -= black
+    levels *= top / (white - black)
+    return np.rint(levels, out=levels).astype(dtype)
 
 
-def _depth(path: Path, frame: np.ndarray, peak: float) -> np.ndarray:
+def to_depth(path: Path, frame: np.ndarray, millimetres: float = 1) -> np.ndarray:
+    """A frame as uint16 with holes at 0. One unit of a floating-point frame is so many `millimetres`."""
     if frame.ndim == 3:
-        if np.ptp(frame, axis=2).max() > 8:
+        if np.ptp(frame, axis=2).max() > _GREY_TOLERANCE:
             raise InputError(f"{path}: is in colour, but depth has one channel; give the sensor's values")
         frame = frame[..., 1]
     if frame.dtype.kind == "f":
-        in_metres = peak < 100
-        frame = np.rint(frame.astype(np.float64) * (1000 if in_metres else 1))
+        frame = np.rint(frame.astype(np.float64) * millimetres)
     if frame.dtype == np.uint16 and frame.max() < 65535:
         return frame
     return np.where((frame > 0) & (frame < 65535), frame, 0).astype(np.uint16)
@@ -110,9 +177,11 @@ def resize(frame: np.ndarray, size: Size | None, mode: Mode) -> np.ndarray:
     if mode == "depth":
         rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(frame.shape, size))
         return frame[rows[:, None], columns]
-    if frame.ndim == 3 and frame.dtype == np.uint16:
-        return np.dstack([resize(frame[..., channel], size, "grey16") for channel in range(3)])
+    if frame.ndim == 3 and frame.dtype != np.uint8:
+        return np.dstack([resize(frame[..., channel], size, mode) for channel in range(3)])
     from PIL import Image
 
-    image = Image.fromarray(frame.astype(np.int32) if frame.dtype == np.uint16 else frame)
+    # Beside bytes, Pillow scales single channels of these two types.
+    wide = np.int32 if frame.dtype == np.uint16 else np.float32
+    image = Image.fromarray(frame if frame.dtype == np.uint8 else frame.astype(wide))
     return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR, reducing_gap=2), frame.dtype)

@@ -9,7 +9,17 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from accel.host.cli.common import DEFAULT_ENGINE, Backend, Engine, Json, Seed, finish, ran_on
+from accel.host.cli.common import (
+    DEFAULT_ENGINE,
+    Backend,
+    Engine,
+    Json,
+    Modality,
+    Seed,
+    ValueRange,
+    finish,
+    ran_on,
+)
 from accel.host.cli.progress import showing_progress
 
 
@@ -37,6 +47,8 @@ def flow(
     order: Annotated[int, Option(help="Quotient: the highest spatial derivative.")] = 4,
     directions: Annotated[int, Option(help="Quotient: directions around the circle.")] = 24,
     taps: Annotated[int | None, Option(help="Quotient: the size of the spatial filters.")] = None,
+    modality: Modality = None,
+    value_range: ValueRange = None,
     backend: Backend = None,
     engine: Engine = DEFAULT_ENGINE,
     seed: Seed = 0,
@@ -49,7 +61,7 @@ def flow(
 
     start = time.perf_counter()
     model = FlowModel(method.strip().lower(), window, levels, order, directions, taps)
-    job = FlowJob(inputs, output, picture, confidence, frame, full_speed)
+    job = FlowJob(inputs, output, picture, confidence, frame, full_speed, modality, value_range)
     with open_device(backend, engine=engine) as device, showing_progress() as show:
         summary = job.run(device, model, lambda done, total: show("flow", done, total, ""))
     seconds = time.perf_counter() - start

@@ -48,9 +48,13 @@ class FlowJob:
     confidence: Path | None = None
     frame: int | None = None
     full_speed: float | None = None
+    modality: str | None = None
+    value_range: str | None = None
 
     def run(self, device: Device, model: FlowModel, progress: Callable[[int, int], None]) -> Summary:
-        clips = [open_clip(path) for path in self.inputs]
+        clips = [
+            open_clip(path, modality=self.modality, value_range=self.value_range) for path in self.inputs
+        ]
         if len(clips) > 1 and any(clip.header.frames > 1 for clip in clips):
             raise InputError("flow takes one clip, or pictures that are its frames; run each clip by itself")
         header = clips[0].header

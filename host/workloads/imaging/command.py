@@ -19,6 +19,7 @@ from accel.host.cli.common import (
     Json,
     OptionalOutput,
     Seed,
+    ValueRange,
     finish,
     ran_on,
     table,
@@ -162,6 +163,7 @@ def stereo(
 @dataclasses.dataclass(frozen=True)
 class Shared:
     output: OptionalOutput = None
+    value_range: ValueRange = None
     backend: Backend = None
     engine: Engine = DEFAULT_ENGINE
     seed: Seed = 0
@@ -178,7 +180,7 @@ def _command(operator: Callable[..., Findings | None]) -> Callable[..., None]:
         start, output = time.perf_counter(), shared.output
         options = {name: x.strip().lower() if isinstance(x, str) else x for name, x in options.items()}
         with open_device(shared.backend, engine=shared.engine) as device:
-            job = ImageJob(device, output)
+            job = ImageJob(device, output, shared.value_range)
             findings = operator(job, **options) or {}
         seconds = time.perf_counter() - start
         lines = [_listing(name, rows) for name, rows in findings.items()]

@@ -33,9 +33,10 @@ DISPARITY_STEPS = 256
 class ImageJob:
     """One operator's run. `digest` is then the SHA-256 of its result, which is the same on every backend."""
 
-    def __init__(self, device: Device, output: Path | None) -> None:
+    def __init__(self, device: Device, output: Path | None, value_range: str | None = None) -> None:
         self.device = device
         self.output = output
+        self.value_range = value_range
         self.digest = ""
 
     def transform(self, operator: str, paths: Sequence[Path], **options: Any) -> None:
@@ -79,7 +80,7 @@ class ImageJob:
             refuse_overwriting(self.output, [source])
         (image,) = self._read([path], ".csv", *PICTURES, optional=True)
         if template:
-            target = read_picture(template)
+            target = read_picture(template, self.value_range)
             with _naming(template):
                 classifier = template_weights(target, self.device, options["cell"])
         else:
@@ -99,7 +100,7 @@ class ImageJob:
             refuse_overwriting(self.output, paths)
         elif not optional:
             raise InputError("name a file for the result with -o")
-        return [read_picture(path) for path in paths]
+        return [read_picture(path, self.value_range) for path in paths]
 
     def _apply(
         self, operator: str, paths: Sequence[Path], images: Sequence[np.ndarray], **options: Any

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,9 +14,11 @@ from accel.host.cli.common import (
     Backend,
     Engine,
     Json,
+    Modality,
     Output,
     Scheduler,
     Seed,
+    ValueRange,
     finish,
     note,
     ran_on,
@@ -56,13 +59,18 @@ def layer_table(model: IsaModel) -> str:
     return table(("layer", "objective at start", "at end", "orthogonality error"), rows)
 
 
-def save_pictures(model: IsaModel, output: Path) -> list[Path]:
+def save_pictures(model: IsaModel, output: Path, *, replace: bool) -> list[Path]:
+    """Draw the filters and the loss beside a model. They `replace` only an earlier model's pictures."""
+    from accel.files import unused_name
     from accel.host.workloads.isa.pictures import save_curves, save_filters
 
-    filters, curves = (output.with_name(f"{output.stem}.{name}.png") for name in ("filters", "loss"))
-    save_filters(model, filters)
-    save_curves(model, curves)
-    return [filters, curves]
+    written = []
+    for name, save in (("filters", save_filters), ("loss", save_curves)):
+        usual = output.with_name(f"{output.stem}.{name}.png")
+        with nullcontext(usual) if replace else unused_name(usual) as path:
+            save(model, path)
+        written.append(path)
+    return written
 
 
 def train(
@@ -73,6 +81,8 @@ def train(
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint.")] = False,
     skip_bad: SkipBad = False,
     pictures: Annotated[bool, typer.Option(help="Save the filters and the loss curve.")] = True,
+    modality: Modality = None,
+    value_range: ValueRange = None,
     backend: Backend = None,
     engine: Engine = DEFAULT_ENGINE,
     seed: Seed = 0,
@@ -81,18 +91,18 @@ def train(
 ) -> None:
     """Learn stacked convolutional ISA features from video."""
     from accel.host.devices import open_device
+    from accel.host.files.video import find_clips
     from accel.host.workloads.isa import driver
 
-    started = time.perf_counter()
+    started, retraining = time.perf_counter(), output.exists()
     with (
         open_device(backend, engine=engine, scheduler=scheduler) as device,
         showing_progress() as progress,
     ):
         model = driver.train(
-            inputs,
+            find_clips(inputs, depth, modality=modality, value_range=value_range),
             output,
             recipe=recipe,
-            depth=depth,
             backend=device,
             seed=seed,
             resume=resume,
@@ -100,7 +110,7 @@ def train(
             progress=progress,
         )
         cycles = getattr(device, "cycles", None)
-    files = [output, *(save_pictures(model, output) if pictures else [])]
+    files = [output, *(save_pictures(model, output, replace=retraining) if pictures else [])]
     seconds, clips = time.perf_counter() - started, model.source["clips"]
     note_skipped(model.source["skipped"])
     result = {

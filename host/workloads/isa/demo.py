@@ -39,6 +39,8 @@ def demo(
     video: Annotated[Path | None, typer.Argument(help="Your own video. Default: a built-in sample.")] = None,
     output: Annotated[Path, typer.Option("-o", "--output", help="The results' folder.")] = _FOLDER,
     depth: Depth = None,
+    modality: common.Modality = None,
+    value_range: common.ValueRange = None,
     engine: common.Engine = common.DEFAULT_ENGINE,
     seed: common.Seed = 0,
     as_json: common.Json = False,
@@ -47,7 +49,8 @@ def demo(
     from accel.host.files.video import find_clips
     from accel.host.workloads.isa import sample_clip
 
-    clips = find_clips(video or sample_clip.camera_clips().values(), depth)
+    inputs = video or sample_clip.camera_clips().values()
+    clips = find_clips(inputs, depth, modality=modality, value_range=value_range)
     source = str(video or sample_clip.DESCRIPTION)
     common.note(f"training on {source}")
     model, reference = _trained(clips, "numpy", engine, seed)
@@ -59,8 +62,9 @@ def demo(
             missing[backend] = str(error)
 
     path = output / "model.accel"
+    retraining = path.exists()
     model.save(path)
-    files = [path, *save_pictures(model, path)]
+    files = [path, *save_pictures(model, path, replace=retraining)]
     identical = all(run["digest"] == model.digest for run in runs)
     if not identical:
         verdict = "THE BACKENDS DISAGREE; `accel check isa-step` finds where"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ import numpy as np
 
 from accel.algorithms.isa.recipe import Recipe
 from accel.errors import InputError
-from accel.files import nearest_existing, refuse_overwriting
+from accel.files import claiming, nearest_existing, refuse_overwriting
 from accel.host.devices import Device, open_device
 from accel.host.files.video import Clip, find_clips
 from accel.host.files.video.discovery import Inputs, files_of
@@ -45,25 +45,58 @@ def train(
     rule: Rule = momentum_rule,
     progress: Progress = silent,
 ) -> IsaModel:
-    """Train a stack for each modality of the clips. With an `output`, it is checkpointed and saved there."""
+    """Learn a stack of ISA layers from unlabelled clips, one stack for colour or grey and one for depth.
+
+    Args:
+        inputs: Paths, arrays of frames or clips, as for `find_clips`. That also takes their modality and
+            range, where the files do not say.
+        output: The `.accel` file to write. A checkpoint is kept beside it until the run ends.
+        recipe: `full`, `small`, `actions`, a TOML file or a `Recipe`.
+        depth: The depth recordings that go with the inputs.
+        backend: A backend's name or an open device. Default: that of `open_device`.
+        engine: The preset or TOML file that the backend `rtl` simulates.
+        seed: Seeds the patches that are drawn and the starting weights.
+        resume: Go on from the checkpoint of `output`, to the same bits as an unbroken run.
+        skip_bad: Leave out the clips that cannot be used. `source["skipped"]` of the model lists them.
+        rule: The learning rule: from the weights, a minibatch, the rate and a `LayerRecipe` to a `Step`.
+        progress: Called with a stage's name, how much of it is done, its total and a remark.
+
+    Returns:
+        The trained model. One seed gives the same bits on every backend.
+
+    Raises:
+        InputError: A clip, the recipe or the output cannot be used, or training diverged.
+        UnavailableError: The backend is not installed.
+
+    Example:
+        >>> clips = accel.camera_clips(frames=12, height=24, width=32).values()
+        >>> layer = accel.LayerRecipe((2, 4, 4), (1, 2, 2), units=8, steps=20, batch=32)
+        >>> model = accel.train(clips, recipe=accel.Recipe((layer,), 400, components=0), backend="numpy")
+        >>> model.layers[0].filters.shape
+        (8, 32)
+    """
     settings = load_recipe(recipe)
     clips = find_clips(inputs, depth)
     checkpoint = Checkpoint(Path(output) if output else None)
     if output:
         check_output(Path(output), [*files_of(clips), *([] if isinstance(recipe, Recipe) else [recipe])])
     source: dict[str, Any] = {"seed": seed, "rule": getattr(rule, "__name__", type(rule).__name__)}
-    earlier = checkpoint.read(resume)
-    if earlier:
-        _check_unchanged(_settings(earlier.model.recipe, earlier.model.source), _settings(settings, source))
-    with using(backend, engine) as device:
-        check = partial(_check, recipe=settings, decode=skip_bad)
-        usable, skipped = screen(clips, check, skip_bad=skip_bad, progress=progress)
-        samples = sample(list(usable), settings, seed, progress)
-        content = {modality: reservoir.content.hexdigest() for modality, reservoir in samples.items()}
-        source |= {"clips": len(usable), "skipped": skipped, "content": content}
-        if earlier and earlier.model.source["content"] != content:
-            raise InputError(f"cannot resume: the inputs have changed since the run began; {_RESUME_CURE}")
-        return train_stacks(device, settings, samples, source, rule, progress, checkpoint, earlier)
+    with claiming(output) if output else nullcontext():
+        earlier = checkpoint.read(resume)
+        if earlier:
+            before = _settings(earlier.model.recipe, earlier.model.source)
+            _check_unchanged(before, _settings(settings, source))
+        with using(backend, engine) as device:
+            check = partial(_check, recipe=settings, decode=skip_bad)
+            usable, skipped = screen(clips, check, skip_bad=skip_bad, progress=progress)
+            samples = sample(list(usable), settings, seed, progress)
+            content = {modality: reservoir.content.hexdigest() for modality, reservoir in samples.items()}
+            source |= {"clips": len(usable), "skipped": skipped, "content": content}
+            if earlier and earlier.model.source["content"] != content:
+                raise InputError(
+                    f"cannot resume: the inputs have changed since the run began; {_RESUME_CURE}"
+                )
+            return train_stacks(device, settings, samples, source, rule, progress, checkpoint, earlier)
 
 
 @contextmanager

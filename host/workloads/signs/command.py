@@ -27,6 +27,8 @@ def signs(
     ] = None,
     profile: Annotated[Path | None, typer.Option(help="Write each layer's cost to this CSV file.")] = None,
     bits: Annotated[int, typer.Option(min=2, max=16, help="The width of the weights.")] = 16,
+    modality: common.Modality = None,
+    value_range: common.ValueRange = None,
     backend: common.Backend = None,
     engine: common.Engine = common.DEFAULT_ENGINE,
     seed: common.Seed = 0,
@@ -49,7 +51,7 @@ def signs(
     from accel.host.workloads.signs.driver import Detector, annotating, layer_difference
     from accel.host.workloads.signs.weights import read_weights
 
-    layers, clip = read_weights(weights), open_clip(source)
+    layers, clip = read_weights(weights), open_clip(source, modality=modality, value_range=value_range)
     size = (clip.header.height, clip.header.width)
     if min(size) < FIELD:
         raise InputError(

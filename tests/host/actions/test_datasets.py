@@ -74,3 +74,53 @@ def test_a_bad_table_is_explained(tmp_path, content, message):
     (tmp_path / "clips.csv").write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_dataset(tmp_path / "clips.csv")
+
+
+def divided(folder, *names):
+    listed(folder, *names)
+    return {example.clip.name: (example.label, example.split) for example in read_dataset(folder)}
+
+
+@pytest.mark.parametrize("pattern", ["{split}/{label}/a", "{label}/{split}/a", "{split}/{label}/day 1/a"])
+@pytest.mark.parametrize(
+    "words",
+    [("train", "val", "test"), ("Training", "VALIDATION", "Testing"), ("train_set", "valid", "test-set")],
+)
+def test_folders_for_training_and_testing_are_the_split(tmp_path, pattern, words):
+    expected = {
+        pattern.format(split=word, label=label): (label, split)
+        for word, split in zip(words, ("train", "val", "test"))
+        for label in ("boxing", "running")
+    }
+    assert divided(tmp_path, *expected) == expected
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"train/a": ("train", None), "car/a": ("car", None)},
+        {"train/x/a": ("x", None), "train/y/a": ("y", None)},
+        {"test/box/a": ("box", "test"), "train/Box/a": ("box", "train")},
+        {"train/train/a": ("train", "train"), "train/car/a": ("car", "train"), "test/car/a": ("car", "test")},
+        {"train/a01_s01_e01": ("a01", "train"), "test/a02_s02_e01": ("a02", "test")},
+    ],
+)
+def test_classes_and_splits_are_told_apart(tmp_path, expected):
+    assert divided(tmp_path, *expected) == expected
+
+
+def test_a_folder_beside_the_split_is_named(tmp_path):
+    with pytest.raises(InputError, match="extra: has clips beside"):
+        listed(tmp_path, "train/x/a", "test/x/a", "extra/x/a")
+
+
+def test_folders_for_subjects_are_not_classes(tmp_path):
+    assert listed(tmp_path, "Person1/wave/a", "person2/kick/a") == [("wave", "1"), ("kick", "2")]
+
+
+def test_a_table_may_give_the_split(tmp_path):
+    (path := tmp_path / "clips.csv").write_text("path,label,Split\na.avi,x,Train\nb.avi,x,test\n")
+    assert [example.split for example in read_dataset(path)] == ["train", "test"]
+    path.write_text(path.read_text() + "c.avi,x,\n")
+    with pytest.raises(InputError, match="line 4: its split must be"):
+        read_dataset(path)

@@ -13,6 +13,8 @@ from accel.host.actions.describing import Describer
 from accel.host.actions.svm import fit_chi_square
 from accel.host.workloads.isa.rows import map_rows
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*so it is read as depth")
+
 QUICK = """
 patches = 1200
 focus = [8, 8, 8]
@@ -171,6 +173,24 @@ def test_clips_without_subjects_are_each_tested_once(tmp_path, command, dataset,
         (tmp_path / clip.parent.name / f"P101000{number}.npy").symlink_to(clip)
     result = command(f"actions eval {tmp_path} --recipe {quick} --backend numpy -o {tmp_path}/c.png")
     assert (result["split"], result["train_clips"], result["confusion"]) == ("clips", 4, [[3, 0], [0, 3]])
+
+
+def test_a_data_set_s_own_split_is_used(tmp_path, monkeypatch, command, dataset, quick):
+    monkeypatch.chdir(tmp_path)
+    for clip in dataset.glob("*/*.npy"):
+        split = {"s01": "Train", "s02": "Train", "s03": "val" if "take2" in clip.name else "Test"}[
+            clip.name[:3]
+        ]
+        (folder := tmp_path / "set" / split / clip.parent.name).mkdir(parents=True, exist_ok=True)
+        (folder / clip.name).symlink_to(clip)
+    (tmp_path / "confusion.png").write_text("the user's own")
+    options = f"set --recipe {quick} --backend numpy"
+    result = command(f"actions eval {options}")
+    assert (result["split"], result["train_clips"], result["confusion"]) == ("given", 12, [[2, 0], [0, 2]])
+    assert result["picture"] == "confusion-2.png"
+    assert (tmp_path / "confusion.png").read_text() == "the user's own"
+    result = command(f"actions fit {options} -o m.accel")
+    assert (result["clips"], result["labels"]) == (12, ["down $^$", "right"])
 
 
 def test_an_unreadable_clip_is_named_or_left_out(tmp_path, command, dataset, quick):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import accel
-from accel.host.actions.export import export_features
+from accel.host.actions.export.folder import export_features
 from tests.support.clips import disc
 
 STORED = Path(__file__).parent / "stored"

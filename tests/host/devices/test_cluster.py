@@ -10,7 +10,7 @@ import pytest
 
 import accel
 from accel import DeviceError, DeviceGroup, InputError, cortex
-from accel.host.actions.export import export_features
+from accel.host.actions.export.folder import export_features
 from accel.host.devices.cluster import connection
 from accel.host.devices.reference import NumpyDevice
 

@@ -6,7 +6,7 @@ import pytest
 
 import accel
 from accel import DeviceGroup, Format, InputError
-from accel.host.actions.export import export_features
+from accel.host.actions.export.folder import export_features
 from accel.host.crosscheck import first_difference, run_once
 from accel.host.devices.reference import NumpyDevice
 from accel.host.devices.split import SplitSession

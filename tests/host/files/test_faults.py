@@ -19,7 +19,8 @@ import pytest
 from PIL import Image
 
 import accel
-from accel.host.actions.export import export_features
+from accel.errors import InputWarning
+from accel.host.actions.export.folder import export_features
 from accel.host.workloads.isa import checkpoint
 from accel.host.workloads.textures import moving_texture
 from accel.sim import verilator
@@ -90,7 +91,7 @@ def test_a_folder_is_finished_once_there_is_room(command, arguments):
         assert re.search(
             r"out(/9.npy)?: File too", command(f"{arguments} -o out --backend numpy", 2)["error"]
         )
-    assert not tree("out") and not list(Path().glob(".*"))
+    assert set(tree("out")) <= {"out/features.jsonl"} and not list(Path().glob(".*"))
     assert len({command(f"{arguments} -o {x} --backend numpy")["digest"] for x in ("out", "whole")}) == 1
 
 
@@ -158,12 +159,42 @@ def test_features_are_right_after_another_model_was_killed_in_their_folder(model
     assert [exported(models[0], copy) for copy in copies] == [expected] * 4
 
 
-def test_features_are_right_after_two_models_shared_their_folder(models):
-    expected = [exported(model, f"alone{place}") for place, model in enumerate(models)]
-    with ThreadPoolExecutor() as pool:
-        together = list(pool.map(exported, 2 * models, ["out"] * 4))
-    assert [digest for digest, _ in together] == 2 * [digest for digest, _ in expected]
-    assert [exported(model, "out") for model in models] == expected
+def test_a_second_model_cannot_write_into_a_folder_that_is_in_use(models):
+    def second_run(size):
+        with ThreadPoolExecutor() as pool, pytest.raises(accel.InputError, match="another run is writing"):
+            pool.submit(exported, models[1], "out").result()
+
+    clips = accel.find_clips("clips")
+    export_features(accel.open_device("numpy"), models[0], clips, Path("out"), announce=second_run)
+    assert [exported(model, "out") for model in models] == [exported(x, f"alone{id(x)}") for x in models]
+
+
+def test_a_clip_of_the_same_name_from_another_folder_replaces_nothing(command):
+    def features(folder):
+        result = command(f"features isa.accel {folder} -o out --backend numpy")
+        return result["files"], result["reused"]
+
+    Path("more").mkdir()
+    np.save("more/9.npy", disc(15))
+    (first, _), before = features("clips"), tree("out")
+    with pytest.warns(InputWarning, match="9.npy: is kept"):
+        (second,), _ = features("more")
+    assert second not in first and all(tree("out")[name] == before[name] for name in first)
+    assert features("clips more") == ([*first, second], 3) and features("more") == ([second], 1)
+
+
+def test_a_journal_that_names_no_clips_is_still_understood(models):
+    expected, journal = exported(models[0], "out"), Path("out", "features.jsonl")
+    journal.write_text("".join(x for x in journal.read_text().splitlines(True) if '"clip"' not in x))
+    export = export_features(accel.open_device("numpy"), models[0], accel.find_clips("clips"), Path("out"))
+    assert (export.digest, export.reused) == (expected[0], 2)
+
+
+def test_training_replaces_only_its_own_pictures(command):
+    Path("new.loss.png").write_text("the user's own")
+    files = command("train clip.npy --recipe recipe.toml -o new.accel --backend numpy")["files"]
+    assert files[1:] == ["new.filters.png", "new.loss-2.png"]
+    assert Path("new.loss.png").read_text() == "the user's own"
 
 
 @pytest.mark.parametrize("name", ["9.npy", "features.jsonl"])

@@ -24,7 +24,7 @@ from accel.hdl.boards.catalogue import load_board
 from accel.host import registry
 from accel.host.actions.cache import VolumeCache
 from accel.host.actions.datasets import read_dataset
-from accel.host.actions.export import export_features
+from accel.host.actions.export.folder import export_features
 from accel.host.actions.model import ActionModel
 from accel.host.cli import make_app
 from accel.host.devices.engine.serial import framed, unframed

@@ -62,7 +62,7 @@ def test_depth_keeps_its_16_bits_and_has_one_kind_of_hole(tmp_path):
     (tmp_path / "frames").mkdir()
     for index, frame in enumerate(depth):
         Image.fromarray(frame).save(tmp_path / "frames" / f"{index}.png")
-    np.savez(tmp_path / "metres.npz", np.where(expected, expected / 1000, np.nan))
+    np.savez(tmp_path / "metres.npz", depth=np.where(expected, expected / 1000, np.nan))
     write_video(tmp_path / "video.mkv", depth, pixels="gray16le")
     for name in ("frames", "metres.npz", "video.mkv"):
         assert open_clip(tmp_path / name).header.mode == "depth"
@@ -96,7 +96,7 @@ def test_images_with_a_palette_alpha_16_bits_or_an_orientation(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(np.rot90(grey)).save(tmp_path / "turned.png", exif=exif)
-    for path in tmp_path.iterdir():
+    for path in tmp_path.glob("*.*"):
         assert np.array_equal(read_image(path), grey), path.name
 
 

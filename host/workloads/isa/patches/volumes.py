@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from accel.algorithms.isa.recipe import Recipe
-from accel.errors import InputError
+from accel.errors import InputError, InputWarning
 from accel.host.files.video import Clip, Mode
 from accel.host.workloads.isa.patches import focus
 from accel.host.workloads.isa.patches.depth import depth_levels, is_segmented
@@ -36,7 +37,7 @@ class Volume:
 def recordings(clip: Clip) -> dict[str, Clip]:
     """A clip's recordings by modality."""
     if clip.depth:
-        return {"image": clip, "depth": clip.depth}
+        return {"image": clip, "depth": clip.depth.as_depth}
     return {"depth" if clip.header.mode == "depth" else "image": clip}
 
 
@@ -47,15 +48,28 @@ def modalities(clips: Sequence[Clip]) -> list[str]:
         if list(recordings(clip)) != first:
             raise InputError(
                 f"{clip.path}: has {' and '.join(recordings(clip))}, but {clips[0].path} has "
-                f"{' and '.join(first)}; give clips of one kind, and pair depth with --depth"
+                f"{' and '.join(first)}; give clips of one kind, and pair depth with --depth, "
+                "or say which they are with --modality"
             )
+    if presumed := next((clip for clip in clips if not clip.depth and clip.header.presumed), None):
+        warnings.warn(
+            f"{presumed.path}: has one channel of more than 8 bits, so it is read as depth; say so with "
+            "--modality depth, or give a camera's white with --range, such as --range 4095",
+            InputWarning,
+            stacklevel=1,
+        )
     return first
 
 
 def recording(clip: Clip, modality: str) -> Clip:
     found = recordings(clip)
     if modality not in found:
-        cure = "add --depth" if modality == "depth" else "give the video as input, and depth with --depth"
+        if modality == "depth":
+            cure = "add --depth, or --modality depth if this is depth"
+        elif clip.header.presumed:
+            cure = "if this is a camera's video and not depth, give its white, such as --range 4095"
+        else:
+            cure = "give the video as input, and depth with --depth"
         raise InputError(f"{clip.path}: has no {modality} channel, which the model needs; {cure}")
     return found[modality]
 

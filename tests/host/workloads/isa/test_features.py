@@ -5,7 +5,7 @@ import pytest
 
 import accel
 from accel.algorithms.isa.network import Whitening
-from accel.host.actions.export import export_features
+from accel.host.actions.export.folder import export_features
 from accel.host.workloads.isa.patches.volumes import volumes
 
 

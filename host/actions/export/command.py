@@ -8,7 +8,18 @@ from typing import Annotated
 
 import typer
 
-from accel.host.cli.common import DEFAULT_ENGINE, Backend, Engine, Json, Scheduler, finish, note, ran_on
+from accel.host.cli.common import (
+    DEFAULT_ENGINE,
+    Backend,
+    Engine,
+    Json,
+    Modality,
+    Scheduler,
+    ValueRange,
+    finish,
+    note,
+    ran_on,
+)
 from accel.host.cli.progress import showing_progress
 from accel.host.workloads.isa.command import Clips, Depth, SkipBad, note_skipped
 
@@ -19,13 +30,15 @@ def features(
     output: Annotated[Path, typer.Option("-o", "--output", help="The folder for one .npy file a clip.")],
     depth: Depth = None,
     skip_bad: SkipBad = False,
+    modality: Modality = None,
+    value_range: ValueRange = None,
     backend: Backend = None,
     engine: Engine = DEFAULT_ENGINE,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Write each clip's dense descriptors. Run it again to go on where it stopped."""
-    from accel.host.actions.export import export_features
+    from accel.host.actions.export.folder import export_features
     from accel.host.devices import open_device
     from accel.host.files.video import find_clips
     from accel.host.workloads.isa.model import IsaModel
@@ -34,7 +47,10 @@ def features(
         note(f"writing about {size / 1e6:,.1f} MB to {output}")
 
     started = time.perf_counter()
-    loaded, clips = IsaModel.load(model), find_clips(inputs, depth)
+    loaded, clips = (
+        IsaModel.load(model),
+        find_clips(inputs, depth, modality=modality, value_range=value_range),
+    )
     with (
         open_device(backend, engine=engine, scheduler=scheduler) as device,
         showing_progress() as progress,
