@@ -6,7 +6,7 @@ READY := .venv/.ready
 
 env: $(READY)
 
-# With a conda tool the environment has Verilator and OpenCL. Without, `accel doctor` says how to get them.
+# With a conda tool the environment has Verilator, Clang and OpenCL. Without, `accel doctor` says how to get them.
 $(BIN)/python:
 ifeq ($(CONDA),)
 	python3 -m venv .venv

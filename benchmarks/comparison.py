@@ -69,7 +69,7 @@ class Bench(ExitStack):
         super().__init__()
         self.backend, self.scratch = backend, scratch
         self.device = self.enter_context(accel.open_device(backend))
-        self.on_gpu = not getattr(self.device, "is_processor", True)
+        self.on_gpu = self.device.is_gpu
         self.cores = len(os.sched_getaffinity(0))
         self._kept = self.enter_context(ExitStack())
 

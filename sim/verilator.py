@@ -7,8 +7,6 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import os
-import platform
-import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +17,7 @@ from pathlib import Path
 from accel.errors import DeviceError, UnavailableError
 from accel.files import cache_folder, replacing
 from accel.hdl.digests import digest, generated_digest
+from accel.processor import processor_identity
 
 OLDEST_VERILATOR = (5, 36)
 INSTALL_VERILATOR = "conda install -c conda-forge verilator make zlib lz4-c"
@@ -62,14 +61,6 @@ def verilator() -> tuple[str, str]:
     return path, version
 
 
-def _processor() -> str:
-    """What `-march=native` depends on: the processor's features or, failing a list of those, the machine."""
-    cpuinfo = Path("/proc/cpuinfo")
-    listing = cpuinfo.read_text() if cpuinfo.exists() else ""
-    features = re.search(r"^(flags|Features)\s*:.*", listing, re.MULTILINE)
-    return f"{platform.machine()} {features[0] if features else platform.node()}"
-
-
 def build(
     top: str,
     generate: Callable[..., Mapping[str, str]],
@@ -87,7 +78,7 @@ def build(
 
     path, version = verilator()
     flags = [*FLAGS, "--top-module", top, *(["--trace-fst", "--no-trace-params"] if waves else [])]
-    tools = (public, flags, version, importlib.metadata.version("cocotb"), sys.prefix, _processor())
+    tools = (public, flags, version, importlib.metadata.version("cocotb"), sys.prefix, processor_identity())
 
     def cached(sources_digest: str) -> Path:
         return cache_folder("verilator") / f"{top}-{digest((sources_digest, tools))[:24]}"

@@ -1,4 +1,4 @@
-// Shows that a device can build and run a kernel, and finds the x86 instructions that it may use.
+// Shows that a device can build and run a kernel, and counts the `CPU_DIALECTS` that it can use.
 
 __kernel void probe(__global int *found) {
     int level = 0;

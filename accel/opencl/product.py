@@ -1,4 +1,10 @@
-"""A contraction seen as a batch of matrix products, whatever its views."""
+"""A contraction seen as a batch of matrix products, whatever its views.
+
+An axis of the result along which only the left factor moves belongs to the rows, one along which only the
+right moves belongs to the columns, and the others are the batch. The reduced axes are the terms of the sum. A
+convolution is thus a product whose terms are a window's offsets, and nothing is copied to make it one. A
+"line" is a row of the left operand or a column of the right one.
+"""
 
 from __future__ import annotations
 

@@ -20,8 +20,13 @@ SHORTEST_PART = 256
 """Terms. A reduction is split only into parts that outweigh writing and reading their results."""
 
 LONGEST_PART = 1 << 15
+"""Terms that tensor cores can sum in 32 bits."""
+
 PART_MULTIPLE = 64
+"""Terms: one stage of a product on a graphics processor."""
+
 SHORT_ROW = 32
+"""Elements. A row of two vectors or less leaves many lanes idle."""
 
 _tables: WeakKeyDictionary[Buffer, Buffer] = WeakKeyDictionary()
 

@@ -1,4 +1,8 @@
-"""A program as routines, and the order in which they run."""
+"""A program as routines, and the order in which they run.
+
+Each kernel becomes the routines of its cheapest plan. Routines that follow each other form a run, which a
+device starts in one go. A short loop is unrolled into its run; a long one stays a `Repeat` for the host.
+"""
 
 from __future__ import annotations
 

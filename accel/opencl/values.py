@@ -1,4 +1,10 @@
-"""Expressions as OpenCL C, for one element or for a vector of neighbours along one axis."""
+"""Expressions as OpenCL C, for one element or for a vector of neighbours along one axis.
+
+A `Point` stands at some indices of a kernel, and writes one C statement for each node of an expression. Every
+node has a proved range, so it is computed in the narrowest type that holds its operands and its result.
+Values that are the same in every lane stay scalars. At the end of a row only a vector's first lanes are
+valid: the others may hold anything, and are neither stored nor counted as saturated.
+"""
 
 from __future__ import annotations
 

@@ -26,12 +26,14 @@ class Device(Closing, ABC):
         memory: The bytes that the buffers of all open sessions may take.
         concurrency: How many threads keep it busy. With two, one's transfers overlap the other's run.
         prefers_batches: Whether small samples run faster side by side in one program than one by one.
+        is_gpu: Whether it is a graphics processor of this machine, or a group that has one.
     """
 
     name: str
     memory: int
     concurrency: int = 1
     prefers_batches: bool = False
+    is_gpu: bool = False
 
     @abstractmethod
     def load_whole(self, program: Program) -> Session:

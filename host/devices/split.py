@@ -1,4 +1,9 @@
-"""A program that runs in pieces. The host keeps every buffer that passes between them."""
+"""A program that runs in pieces: on several devices at once, or on one that it does not fit.
+
+`accel.partition` cuts the program into stages, and each stage into pieces, which are programs of their own.
+The host keeps every buffer that passes between stages, with a version number that each write raises. A piece
+is sent only the buffers whose version it has not seen, and its results are gathered before the next stage.
+"""
 
 from __future__ import annotations
 

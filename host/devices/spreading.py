@@ -50,20 +50,20 @@ def spread(
     failures: dict[int, BaseException] = {}
     abandoned, lock = threading.Event(), threading.Lock()
 
-    def taken(rate: float) -> tuple[int, Item] | None:
+    def take(rate: float) -> tuple[int, Item] | None:
         """A slow device takes nothing that it would still be working on when all else is done."""
         with lock:
             is_worthwhile = waiting and rate * (len(waiting) + 1) >= fastest
             return waiting.popleft() if is_worthwhile and not failures and not abandoned.is_set() else None
 
-    def work(device: Host, rate: float, turn: tuple[int, Item] | None) -> None:
+    def work(device: Host, rate: float, assigned: tuple[int, Item] | None) -> None:
         _thread.abandoned, place = abandoned, -1
         try:
             with device.hosting(job) as function:
-                while turn:
-                    place, item = turn
+                while assigned:
+                    place, item = assigned
                     finished.put((place, function(item)))
-                    turn = taken(rate)
+                    assigned = take(rate)
         except BaseException as error:
             failures[place] = error
         finally:
@@ -76,15 +76,15 @@ def spread(
         for device, rate in rates
         if slot < device.concurrency
     ]
-    turns = [(device, rate, turn) for device, rate in slots if (turn := taken(rate))]
-    announce([device for device, *_ in turns])
-    if len(turns) == 1 and (len(slots) == 1 or not waiting):
+    assignments = [(device, rate, assigned) for device, rate in slots if (assigned := take(rate))]
+    announce([device for device, *_ in assignments])
+    if len(assignments) == 1 and (len(slots) == 1 or not waiting):
         # In this thread, Ctrl-C also reaches a device that is running.
-        with turns[0][0].hosting(job) as function:
-            for place, item in [turns[0][2], *waiting]:
+        with assignments[0][0].hosting(job) as function:
+            for place, item in [assignments[0][2], *waiting]:
                 yield place, function(item)
         return
-    threads = [threading.Thread(target=work, args=each, daemon=True) for each in turns]
+    threads = [threading.Thread(target=work, args=each, daemon=True) for each in assignments]
     try:
         for thread in threads:
             thread.start()

@@ -41,7 +41,7 @@ GRAPH = accel.Graph(
 SAMPLE = {"x": np.random.default_rng(0).integers(-3000, 3000, X.shape) / 64}
 
 
-@pytest.mark.parametrize("backend", ["numpy", "opencl", pytest.param("rtl", marks=pytest.mark.full)])
+@pytest.mark.parametrize("backend", ["numpy", "cpu", "opencl", pytest.param("rtl", marks=pytest.mark.full)])
 def test_it_keeps_its_meaning(backend, devices):
     quarters = np.floor(SAMPLE["x"] * 4 + 0.5)
     expected = GRAPH.evaluate(SAMPLE)

@@ -18,10 +18,12 @@ def test_programs_keep_their_meaning_and_their_bounds(seeds):
 @pytest.mark.parametrize(
     ("backend", "engine", "seeds"),
     [
-        ("opencl", None, range(6)),
+        ("cpu", None, range(6)),
+        ("opencl", None, range(3)),
         ("rtl", "tiny", range(150)),
         ("rtl", 1, range(1000, 1040)),
-        pytest.param("opencl", None, range(6, 300), marks=full),
+        pytest.param("cpu", None, range(6, 300), marks=full),
+        pytest.param("opencl", None, range(3, 300), marks=full),
         pytest.param("rtl", "tiny", range(150, 1000), marks=full),
         *(pytest.param("rtl", name, range(300), marks=full) for name in ("de2i150", "ulx3s", "large")),
         *(pytest.param("rtl", n, range(1000 * n, 1000 * n + 150), marks=full) for n in range(2, 10)),

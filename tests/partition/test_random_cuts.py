@@ -70,8 +70,8 @@ def test_numpy_and_the_engine_share_random_graphs(seeds, devices):
 
 
 @pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 80), marks=full)], ids=str)
-def test_numpy_and_opencl_share_random_graphs(seeds, devices):
-    device = sharing([Strict(), devices("opencl")], 1e12)
+def test_numpy_and_cpu_share_random_graphs(seeds, devices):
+    device = sharing([Strict(), devices("cpu")], 1e12)
     check_seeds(seeds, lambda case: assert_identical(device, case.program, case.samples))
     assert device.cut_share > 0.9
 

@@ -1,4 +1,9 @@
-"""Any kernel, as loops over vectors."""
+"""Any kernel, as loops over vectors.
+
+A plan picks the axis that lies along the vectors' lanes. The other axes, and chunks of that one, are numbered
+as units of work, and each task loops over an equal share of them. A row is done in broad vectors, which fill
+several registers, and what is left of it in ordinary ones of 16 lanes. Costs count vector operations.
+"""
 
 from __future__ import annotations
 
@@ -30,10 +35,17 @@ SPARE_TASK = 40_000
 """Those that repay giving a worker one more task, which another may take over."""
 
 TASKS_PER_WORKER = 4
+"""At most. More would even the workers out no better."""
+
 ROW_CHUNK = 1024
 """Elements of a row that stay in one task."""
 
 BROAD_OPERATIONS = 30_000
+"""Vector operations that repay the longer code of broad vectors."""
+
+BROAD_REGISTERS = 4
+"""The most that one broad vector fills."""
+
 CROWDED = 30
 """Expressions whose broadest vectors would not fit the registers."""
 
@@ -102,9 +114,8 @@ def _cost(kernel: Kernel, axis: int) -> float:
 def plans(kernel: Kernel, dialect: str, workers: int) -> list[VectorPlan]:
     rank = len(kernel.shape) + (len(kernel.reduction.extents) if kernel.reduction else 0)
     axes: list[int | None] = [*reversed(range(rank))]
-    return [
-        VectorPlan(kernel, workers, axis, 2048 if "avx512" in dialect else 1024) for axis in axes or [None]
-    ]
+    register_bits = 512 if "avx512" in dialect else 256
+    return [VectorPlan(kernel, workers, axis, BROAD_REGISTERS * register_bits) for axis in axes or [None]]
 
 
 @dataclass(frozen=True)
@@ -180,8 +191,10 @@ class VectorPlan:
         start = code.index(f"{indices[across]} * {ROW_CHUNK}")
         stop = code.index(f"min({start} + {ROW_CHUNK}, {extent}L)")
         if lanes > LANES:
-            with code.loop(start, start := code.index(f"{stop} & -{lanes}"), lanes) as indices[across]:
+            broad_stop = code.index(f"{stop} & -{lanes}")
+            with code.loop(start, broad_stop, lanes) as indices[across]:
                 yield Point(code, indices, across, str(lanes), lanes)
+            start = broad_stop
         if lanes == LANES or extent % lanes:
             with code.loop(start, stop, LANES) as indices[across]:
                 yield Point(code, indices, across, valid_lanes(code, extent, indices[across]))

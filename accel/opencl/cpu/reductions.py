@@ -12,6 +12,7 @@ from accel.opencl.source import Code
 from accel.opencl.values import LANES, Point, Value, is_wide, literal, total_kind, type_name
 
 UNROLLED_OPERATIONS = 100
+"""Vector operations up to which a loop is unrolled whole. More only slow the build."""
 
 
 def valid_lanes(code: Code, extent: int, index: str) -> str:

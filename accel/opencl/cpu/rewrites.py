@@ -17,6 +17,7 @@ from accel.ir.view import Buffer, View
 from accel.opencl.values import BITS, kind_holding
 
 MOST_TAPS = 9
+"""Those of a 3 x 3 filter."""
 
 
 class _UnsignedShorts(Buffer):

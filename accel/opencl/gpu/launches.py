@@ -1,4 +1,8 @@
-"""Kernels that run one routine, and chains that run several, which saves the pause between launches."""
+"""Kernels that run one routine, and chains that run several, which saves the pause between launches.
+
+A chain is one kernel with a switch over its routines. Its groups of threads draw tasks from a table, in
+order, and each first waits for the tasks that it depends on. See chains.cl.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +19,7 @@ from accel.opencl.source import Routine, c_type
 LONGEST_CHAIN = 24
 """Routines. The time to build a kernel grows faster than its length."""
 MOST_RESIDENT = 4
+"""Groups of a chain on one compute unit."""
 LOCAL_BYTES = 160 << 10
 """Of a compute unit, among all its groups."""
 CHAIN_HEADER = 64

@@ -1,4 +1,10 @@
-"""Any kernel, with a thread for a few neighbouring elements, or a team of threads for each long reduction."""
+"""Any kernel, with a thread for a few neighbouring elements, or a team of threads for each long reduction.
+
+A plan picks the axis along which neighbouring threads lie, so that a warp's reads and writes fall together in
+memory. A thread's own elements form a bundle, which it moves as one vector. A team shares a reduction's
+terms, and joins its partial results through local memory. Costs are cycles of a compute unit, fitted to an
+H100.
+"""
 
 from __future__ import annotations
 
@@ -31,13 +37,17 @@ WARP = 32
 REGISTERS = 1 << 16
 """Those of a compute unit."""
 MAP_REGISTERS = 64
+"""Those that a thread of a map is taken to need."""
 
-# Costs are in cycles of a compute unit.
 LAUNCH = 7000
+"""The cycles that starting a routine takes in a launch of its own."""
 CHAINED_START = 2500
+"""Those that it takes in a chain."""
 LATENCY = 700
+"""Those of a read from memory."""
 OPERATIONS_PER_CYCLE = 64
 BYTES_PER_CYCLE = 12
+"""For each compute unit, from the cache. `MEMORY_BYTES_PER_CYCLE` holds beyond `CACHE_BYTES`."""
 MEMORY_BYTES_PER_CYCLE = 9
 CACHE_BYTES = 24 << 20
 

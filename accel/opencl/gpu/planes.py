@@ -17,6 +17,7 @@ from accel.opencl.values import Point
 STAGE = 64
 """The terms of each line that local memory holds at once."""
 CHUNK = 16
+"""The bytes of a line that lie together in local memory."""
 
 
 @dataclass(frozen=True)

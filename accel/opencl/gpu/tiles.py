@@ -182,7 +182,8 @@ class Writer:
             address = f"{local} + chunk_offset({line}, {term} / {CHUNK}) + {term} % {CHUNK}"
             planes = []
             for plane, sign in enumerate(side.signs):
-                four = f"*(__local {'u' * (sign == 'u8')}char4 *)({address} + {plane * side.plane_bytes})"
+                kind = "uchar4" if sign == "u8" else "char4"
+                four = f"*(__local {kind} *)({address} + {plane * side.plane_bytes})"
                 planes.append(f"convert_int4({four}) * {256**plane}")
             return code.let("int4", " + ".join(planes))
 

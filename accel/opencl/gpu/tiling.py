@@ -1,4 +1,9 @@
-"""Contractions as tiled matrix products: the sizes of their tiles, and what they cost."""
+"""The sizes of a tiled product on a graphics processor, and what they cost.
+
+A group of threads computes one tile of the result. Its warps form a grid, and each holds a grid of fragments:
+the 16 x 8 sums of one tensor-core instruction. Terms pass through local memory in stages of 64. Larger tiles
+read each operand less often, but need more registers, so that fewer groups run side by side.
+"""
 
 from __future__ import annotations
 
@@ -57,7 +62,7 @@ class Tiling:
 
     @cached_property
     def sum_registers(self) -> int:
-        each = self.weights if self.tensor_cores else 1 + self.wide
+        each = self.weights if self.tensor_cores else 2 if self.wide else 1
         return 4 * self.fragments[0] * self.fragments[1] * each
 
     @cached_property
@@ -107,7 +112,7 @@ class Tiling:
         """The weights are fitted to an H100, where the units that these terms stand for work side by side."""
         rows, columns, product = self.rows, self.columns, self.product
         products = rows.width * columns.width * STAGE
-        arithmetic = products / 8 * (1 + self.wide)
+        arithmetic = products / 8 * (2 if self.wide else 1)
         if self.tensor_cores:
             arithmetic = products * len(rows.signs) * len(columns.signs) / 2700
         local = (rows.bytes * (self.warps[1] + 2) + columns.bytes * (self.warps[0] + 2)) / 128

@@ -52,6 +52,7 @@ class DeviceGroup(Device):
         self.members, self.weights = list(members), None if weights is None else list(weights)
         self.memory = min(member.memory for member in members)
         self.prefers_batches = all(member.prefers_batches for member in members)
+        self.is_gpu = any(member.is_gpu for member in members)
         self.used: set[Device] = set()
         self._note_used([])
 

@@ -16,12 +16,13 @@ _SIZES = (32, 64, 256, 1024, 4096)
 _LONG_ENOUGH = 5e-4
 """Seconds of one product, beside which a launch is short."""
 
-_PATIENCE = 0.05
+_LONGEST = 0.05
+"""Seconds after which a measurement is neither repeated nor made larger."""
 
 
 def _shortest(call: Callable[[], object]) -> float:
     times: list[float] = []
-    while len(times) < 3 and sum(times) < _PATIENCE:
+    while len(times) < 3 and sum(times) < _LONGEST:
         started = time.perf_counter()
         call()
         times.append(time.perf_counter() - started)
@@ -53,7 +54,9 @@ def measure(device: Device) -> Speed:
         product, exchange = _product(device, size)
         latency = min(latency, exchange)
         # Until the time grows with the size, it is overhead.
-        if product > _PATIENCE or product > max(_LONG_ENOUGH, 3 * before):
+        if product > _LONGEST or product > max(_LONG_ENOUGH, 3 * before):
             break
         before = product
-    return Speed(size**3 / product, latency, max(exchange - latency, exchange / 8) / (4 * size**2))
+    # An operand and a result of 16 bits have moved. Noise may hide their time, so it is given a floor.
+    moved_bytes, transfer = 2 * 2 * size**2, max(exchange - latency, exchange / 8)
+    return Speed(size**3 / product, latency, transfer / moved_bytes)

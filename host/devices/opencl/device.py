@@ -37,6 +37,7 @@ class OpenCLDevice(Device):
         self.context, self.dialects = find_device(index, only_gpus=only_gpus)
         device = self.context.devices[0]
         self.name = f"opencl ({device.name.strip()})"
+        self.is_gpu = bool(device.type & cl.device_type.GPU)
         self.dialect = chosen_dialect(self.name, self.dialects, dialect or asked_dialect())
         self.largest_allocation: int = device.max_mem_alloc_size
         self.memory = min(device.global_mem_size // 2, self.largest_allocation)

@@ -176,7 +176,7 @@ def results(target, device):
         return {name: session.download(name) for name in ports}
 
 
-@pytest.mark.parametrize("backend", ["opencl", "rtl"])
+@pytest.mark.parametrize("backend", ["cpu", "rtl"])
 @pytest.mark.parametrize(
     "name",
     [
@@ -207,7 +207,7 @@ def test_workloads_are_identical_on_every_backend(devices, backend, name):
 @pytest.mark.full
 @pytest.mark.parametrize("clip", ["person01_boxing_d1", "person07_walking_d1", "person15_handwaving_d1"])
 def test_real_video(data, devices, clip):
-    video, device = open_clip(data / "kth" / f"{clip}_uncomp.avi"), devices("opencl")
+    video, device = open_clip(data / "kth" / f"{clip}_uncomp.avi"), devices("cpu")
     gabor = gabor_noise(video.read("grey", (256, 256), 20, 24), device)
     colour = video.read("rgb", (256, 256), 20, 30).transpose(0, 3, 1, 2)
     temporal = temporal_noise(colour, np.stack([cortex.drifting_gabors()] * 3, axis=1), device)
@@ -222,7 +222,7 @@ def test_real_video(data, devices, clip):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("backend", ["opencl", "rtl"])
+@pytest.mark.parametrize("backend", ["cpu", "rtl"])
 def test_a_crop_of_real_video_is_identical_on_every_backend(data, devices, backend):
     clip = open_clip(data / "kth" / "person15_handwaving_d1_uncomp.avi").read("grey", None, 20, 32)
     clip = clip[:, 10:50, 60:100]

@@ -39,7 +39,7 @@ def test_top_1_is_close_to_onnxruntime(data, name):
 @pytest.mark.full
 @pytest.mark.parametrize("bits", [16, 8])
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize(("backend", "count"), [("opencl", 1000), ("rtl", 3)])
+@pytest.mark.parametrize(("backend", "count"), [("cpu", 1000), ("rtl", 3)])
 def test_backends_agree(data, devices, name, bits, backend, count):
     path, x, _ = load(data, name)
     target = accel.import_onnx(path, x[:100], bits=bits).on(x[:count])
@@ -57,6 +57,6 @@ def test_resnet18(devices, tmp_path):
     ratios = [snr(*pair) for pair in zip(logits, runtime(tmp_path / "resnet18.onnx", photographs))]
     print(f"logits are {min(ratios):.1f} to {max(ratios):.1f} dB above their error")
     assert min(ratios) > 40
-    for backend in ("opencl", "rtl"):
+    for backend in ("cpu", "rtl"):
         result = accel.run_target(target.on(photographs[:1]), devices(backend, "de2i150"))
         assert np.array_equal(result.outputs["logits"], logits[:1])

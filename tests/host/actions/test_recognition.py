@@ -230,7 +230,7 @@ def test_a_real_clip_is_described_and_labelled_alike_everywhere(data, devices):
     unseen, cache = accel.find_clips(data / "msr_action3d" / "a02_s02_e01_sdepth.mat"), VolumeCache()
     (volume,) = cache.read(unseen[0], "depth", model.features.recipe)
     descriptors, predictions = [], []
-    for device in (devices("numpy"), devices("opencl"), devices("rtl", "de2i150")):
+    for device in (devices("numpy"), devices("cpu"), devices("rtl", "de2i150")):
         with Describer(device, model.features.descriptors, "depth") as describer:
             descriptors.append(describer.dense(volume.levels)["descriptors"].tobytes())
         predictions += model.predict(device, unseen, cache)

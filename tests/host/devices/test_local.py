@@ -1,6 +1,7 @@
 """The default backend: beside other libraries, after a fork, and on an old processor."""
 
 import importlib.util
+import json
 import os
 import platform
 import shutil
@@ -67,6 +68,14 @@ def test_the_default_is_the_fastest_that_works(devices, monkeypatch):
         assert accel.open_device().dialect == "threads"
     monkeypatch.setenv("ACCEL_CLANG", "absent")
     assert accel.open_device().name == devices("opencl").name
+
+
+def test_the_doctor_names_the_default_and_the_cure(devices):
+    devices("opencl")
+    command = [sys.executable, "-m", "accel", "doctor", "--json"]
+    report = json.loads(subprocess.check_output(command, env=os.environ | {"ACCEL_CLANG": "absent"}))
+    assert report["default"]["detail"] == devices("opencl").name
+    assert not report["cpu"]["usable"] and "apt install clang" in report["cpu"]["detail"]
 
 
 def test_the_default_changes_nothing_else_in_the_process(devices):

@@ -31,7 +31,7 @@ THOROUGH = [
 ]
 
 
-@pytest.mark.parametrize("backend", ["opencl", "rtl"])
+@pytest.mark.parametrize("backend", ["cpu", "rtl"])
 @pytest.mark.parametrize("name", [*QUICK, *(pytest.param(name, marks=pytest.mark.full) for name in THOROUGH)])
 def test_backends_agree(devices, backend, name):
     target = load_target(name)

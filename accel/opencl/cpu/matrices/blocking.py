@@ -1,4 +1,10 @@
-"""Contractions as blocked matrix products: the sizes of their tiles and blocks, and what they cost."""
+"""The sizes of a blocked product's tiles and blocks, and what they cost.
+
+The scheme is that of BLAS libraries. Operands are packed into panels of 32-bit words, each of which holds two
+or four terms for a dot-product instruction. A tile of the result stays in registers while it sums over a
+block of terms, and blocks of rows and columns are sized for the caches and then shared among the workers. The
+instructions sum in 32 bits, so a wider sum carries its upper half into a second word every `period` words.
+"""
 
 from __future__ import annotations
 
@@ -14,10 +20,15 @@ from accel.opencl.product import Product
 from accel.opencl.values import LANES, is_wide
 
 ROW_PANEL = 48
+"""The most rows in a panel: a multiple of every tile's."""
 LONGEST_BLOCK = 512
 """Words of the sum that are packed at once."""
 ROW_BLOCK_BYTES = 400 << 10
+"""Of packed rows, which stay in the second-level cache beside the columns and the sums."""
 SUMS_BYTES = 1 << 20
+"""Of a task's sums that wait for a further block of terms."""
+REREADING = 0.05
+"""The cost of reading a constant's panels again, as a share of packing them."""
 LONG_PERIOD = 32
 """Carries this rare cost less than measuring the operands' norms does."""
 
@@ -109,7 +120,8 @@ class Blocking:
     def _packing(self, row_blocks: int, column_blocks: int) -> float:
         sides = ((self.rows, column_blocks), (self.columns, row_blocks))
         return sum(
-            times * (side.cost * 0.05 if side.operand.is_constant else side.cost) for side, times in sides
+            times * (side.cost * REREADING if side.operand.is_constant else side.cost)
+            for side, times in sides
         )
 
     @cached_property
@@ -126,7 +138,7 @@ class Blocking:
 
         def duration(blocks: tuple[int, int]) -> float:
             count = batches * math.prod(blocks)
-            # Half a task at the end is what workers of uneven speed lose.
+            # Workers of uneven speed lose part of a task at the end.
             rounds = ceil_div(count, self.workers) + (0.1 if self.workers > 1 else 0)
             largest = self.arithmetic * row_share(blocks[0]) * column_share(blocks[1])
             return rounds * (largest + self._packing(*blocks) / math.prod(blocks))

@@ -14,7 +14,10 @@ from accel.opencl.source import Code, c_type
 from accel.opencl.values import LANES, LONGEST_SHUFFLE, Point, picked, strided_vector
 
 Method = Literal["words", "terms", "transpose"]
+"""How a vector of words is made: picked from whole words, joined from single terms, or by transposing."""
+
 TRANSPOSE_COST = 110
+"""The operations that transposing 16 x 16 words takes, with their loads and stores."""
 
 
 @contextmanager

@@ -28,7 +28,7 @@ class StreamedPlan(StreamTiling):
             Writer(self, code).write()
         signs = itertools.product(self.rows.layout.signs, self.columns.layout.signs)
         helpers = tuple(multiplier(self.width, self.block, *each) for each in signs)
-        scratch = self.row_bytes * self.rows_stay + self.queue * self.step_bytes
+        scratch = self.staying_bytes + self.queue * self.step_bytes
         product = maps.routine(
             self.product.kernel, code, math.prod(self.grid), self.threads, self.registers, scratch
         )

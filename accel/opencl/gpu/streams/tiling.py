@@ -1,4 +1,9 @@
-"""The sizes of a streamed product's tiles and of its queue, and what they cost."""
+"""The sizes of a streamed product's tiles and of its queue, and what they cost.
+
+On Hopper, copies into local memory and the tensor cores' products both run while the threads do other work.
+The operands therefore stream through a queue of steps in local memory: while a team of four warps multiplies
+one step, the next ones are on their way. A tile is a grid of such teams.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +26,9 @@ TEAM_ROWS = 64
 """Four warps multiply so many rows together."""
 LOCAL_BYTES = 225 << 10
 """Hopper gives a group up to 227 KiB, of which the driver keeps a little."""
+OTHER_REGISTERS = 36
+MOST_REGISTERS = 240
+"""Of a thread, which can have 255. The estimate needs some slack."""
 LONGEST_QUEUE = 6
 TURNS_QUEUE = 4
 """The steps that teams need who take turns: two that they work on, and two on their way."""
@@ -98,7 +106,7 @@ class StreamTiling:
 
     @property
     def block(self) -> int:
-        """The bytes of a line that lie together in local memory. Longer stretches make fewer requests."""
+        """The bytes of a line that lie together in local memory. Longer blocks make fewer requests."""
         return STAGE * (2 - self.stages % 2)
 
     @cached_property
@@ -107,15 +115,19 @@ class StreamTiling:
 
     @cached_property
     def step_bytes(self) -> int:
-        return self.columns.planes * self.stages * self.breadth * STAGE + self.row_bytes * (
-            not self.rows_stay
-        )
+        column_bytes = self.columns.planes * self.stages * self.breadth * STAGE
+        return column_bytes if self.rows_stay else column_bytes + self.row_bytes
+
+    @property
+    def staying_bytes(self) -> int:
+        """Those of local memory that are not the queue's."""
+        return self.row_bytes if self.rows_stay else 0
 
     @cached_property
     def queue(self) -> int:
         """The steps that local memory holds."""
         most = TURNS_QUEUE if self.rows_stay else LONGEST_QUEUE
-        return min((LOCAL_BYTES - self.row_bytes * self.rows_stay) // self.step_bytes, most)
+        return min((LOCAL_BYTES - self.staying_bytes) // self.step_bytes, most)
 
     @cached_property
     def grid(self) -> tuple[int, int, int]:
@@ -143,12 +155,13 @@ class StreamTiling:
 
     @property
     def registers(self) -> int:
-        return self.width // 2 * self.weights + 36
+        """Of a thread: its share of the team's sums, and some for addresses and the rest of the kernel."""
+        return TEAM_ROWS * self.width // TEAM * self.weights + OTHER_REGISTERS
 
     @property
     def is_possible(self) -> bool:
         is_needed = self.height - TEAM_ROWS < self.product.rows.lines
-        fits = self.registers <= min(REGISTERS // self.threads, 240)
+        fits = self.registers <= min(REGISTERS // self.threads, MOST_REGISTERS)
         flows = self.queue == TURNS_QUEUE and self.teams > 1 if self.rows_stay else self.queue >= 3
         return is_needed and fits and flows
 
@@ -165,9 +178,10 @@ class StreamTiling:
         product = self.product
         each = self.epilogue
         for view in product.kernel.writes:
-            # Memory is slow to write short stretches, above all a part of a sector.
-            stretch = 4 * self.bundle * view.buffer.dtype.itemsize
-            each += 0.25 if stretch < SECTOR else 0.04 * (stretch == SECTOR)
+            # Memory is slow to write few bytes at a time, above all a part of a sector.
+            written_bytes = 4 * self.bundle * view.buffer.dtype.itemsize
+            if written_bytes <= SECTOR:
+                each += 0.25 if written_bytes < SECTOR else 0.04
         return each * min(self.height, product.rows.lines) * self.breadth / len(product.members)
 
     @cached_property

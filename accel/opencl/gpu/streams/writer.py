@@ -120,7 +120,7 @@ class Writer:
 
     def _place(self, step: str) -> str:
         plan = self.plan
-        first = f"local_start + {plan.row_bytes * plan.rows_stay}"
+        first = f"local_start + {plan.staying_bytes}"
         return f"{first} + (uint){step} % {plan.queue} * {plan.step_bytes}"
 
     def _copy_rows(self, term: str, target: str) -> None:

@@ -10,6 +10,7 @@ from accel.ir.view import Buffer, View
 
 FORMS = {
     "hadd({0}, {1})": lambda a, b: (a + b) >> 1,
+    "as_{T}(abs_diff({0}, {1}) + abs({0}))": lambda a, b: np.abs(a - b) + np.abs(a),
     "rhadd({0}, {1})": lambda a, b: (a + b + 1) >> 1,
     "mad24({0}, ({T})3, mul24({1}, ({T})2))": lambda a, b: 3 * a + 2 * b,
     "bitselect({0}, {1}, ({T})6)": lambda a, b: a & ~6 | b & 6,

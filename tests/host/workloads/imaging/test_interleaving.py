@@ -37,7 +37,7 @@ def test_the_same_values(devices, chain, channels, bits):
     np.testing.assert_array_equal(found, np.moveaxis(expected, 0, 2) if expected.ndim == 3 else expected)
 
 
-@pytest.mark.parametrize("backend", ["opencl", "rtl"])
+@pytest.mark.parametrize("backend", ["cpu", "rtl"])
 def test_a_filter_keeps_its_channels_last_throughout(devices, backend):
     image = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
 

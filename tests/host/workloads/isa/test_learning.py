@@ -140,7 +140,7 @@ def test_the_examples_run(root, tmp_path, monkeypatch, capsys, example, argument
 @pytest.mark.full
 @pytest.mark.parametrize(("folder", "clips"), [("kth", 15), ("7scenes", 1)])
 def test_real_video_gives_one_digest_everywhere(data, devices, folder, clips):
-    backends = [devices("numpy"), devices("opencl"), devices("rtl", "de2i150"), devices("rtl", "tiny")]
+    backends = [devices("numpy"), devices("cpu"), devices("rtl", "de2i150"), devices("rtl", "tiny")]
     models = [accel.train(data / folder, recipe="small", backend=device) for device in backends]
     assert len({model.digest for model in models}) == 1
     assert models[0].source["clips"] == clips
@@ -148,6 +148,6 @@ def test_real_video_gives_one_digest_everywhere(data, devices, folder, clips):
 
 @pytest.mark.full
 def test_the_full_recipe_gives_one_digest(data, devices):
-    ours, reference = (accel.train(data / "kth", backend=devices(name)) for name in ("opencl", "numpy"))
+    ours, reference = (accel.train(data / "kth", backend=devices(name)) for name in ("cpu", "numpy"))
     assert ours.digest == reference.digest
     assert all(layer.orthogonality_error < 1e-3 for layer in ours.layers)

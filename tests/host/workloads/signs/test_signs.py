@@ -39,7 +39,7 @@ def found(result):
     return [(each["kmh"], each["x"], each["y"], each["confidence"]) for each in result["detections"]]
 
 
-@pytest.mark.parametrize("backend", ["numpy", "opencl", pytest.param("rtl", marks=pytest.mark.full)])
+@pytest.mark.parametrize("backend", ["numpy", "cpu", "opencl", pytest.param("rtl", marks=pytest.mark.full)])
 def test_the_published_detections(command, data, devices, tmp_path, backend):
     devices(backend)
     weights, marked = data / "speedsign", tmp_path / "out.pgm"
