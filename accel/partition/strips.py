@@ -1,9 +1,9 @@
 """Planning a program over large pictures so that it needs little memory in all.
 
 `for_memory` fits a program to a small device beside a large host, so it cuts single kernels and lets whole
-tensors wait on the host. Here the host's memory is the limit, so each stage takes in as many kernels as it
-can: what passes between them then exists only for one strip at a time. A stage ends where every strip would
-need all of a tensor, as after a picture's minimum and maximum.
+tensors wait on the host. Here the host's memory is the limit. A tensor that stays inside a stage exists only
+for one strip at a time, so stages meet where little passes between kernels. They must also meet where every
+strip would need all of a tensor, as after a picture's minimum and maximum.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from accel.partition.cuts import Cutter, scatters
 from accel.partition.planning import Partition, Repeat, Stage
 from accel.partition.windows import windows
 
-STRIP_COUNTS = (4, 16, 64, 256)
+STRIP_COUNTS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 """Those that are tried. Each strip is a program to load, so the fewest that serve are taken."""
 
 MOST_RECOMPUTATION = 2.0
@@ -43,8 +43,9 @@ def peak_bytes(program: Program) -> int:
 def in_strips(steps: Sequence[Step], room: int) -> Partition:
     """Stages whose strips take at most `room` bytes. A kernel that no cut makes so small runs whole."""
     plan: Partition = []
+    waiting = _waiting_bytes(steps)
     while steps:
-        stage, last = _last_stage(steps, room), steps[-1]
+        stage, last = _last_stage(steps, waiting, room), steps[-1]
         if stage is None and isinstance(last, Loop):
             # Halos would grow with every turn, so the strips meet on the host after each one.
             plan.insert(0, Repeat(last.count, in_strips(last.body, room)))
@@ -54,17 +55,38 @@ def in_strips(steps: Sequence[Step], room: int) -> Partition:
     return plan
 
 
-def _last_stage(steps: Sequence[Step], room: int) -> Stage | None:
-    """The longest stage that ends with the last step. Of equals, that with the fewest and flattest strips."""
+def _waiting_bytes(steps: Sequence[Step]) -> np.ndarray:
+    """For each step, the temporaries that the host would have to keep if a stage began with it."""
+    waiting = np.zeros(len(steps), np.int64)
+    for buffer, (first, last) in lifetimes(map(buffers_of, steps)).items():
+        if buffer.role == "temporary":
+            waiting[first + 1 : last + 1] += buffer.nbytes
+    return waiting
+
+
+def _last_stage(steps: Sequence[Step], waiting: np.ndarray, room: int) -> Stage | None:
+    """A stage that ends with the last step.
+
+    The best leaves no more than `room` waiting before it, or else the least. Then it has the fewest strips,
+    and then the most steps.
+    """
     *_, (last, _) = kernels(steps[-1:])
     axes = [] if scatters(last) else [axis for axis, extent in enumerate(last.shape) if extent > 1]
     axes.sort(key=lambda axis: -abs(last.writes[0].strides[axis]))
-    best = _whole_stage(steps, room)
+    best, best_cost = None, (math.inf, 0, 0)
     for count in STRIP_COUNTS:
-        for axis in axes:
-            if len(best.steps) < len(steps):
-                best = max(best, _cut_stage(steps, axis, count, room), key=lambda stage: len(stage.steps))
-    return best if best.steps else None
+        longest = (
+            [_whole_stage(steps, room)] if count == 1 else [_cut_stage(steps, x, count, room) for x in axes]
+        )
+        for stage in longest:
+            for first in range(len(steps) - len(stage.steps), len(steps)):
+                if (cost := (max(waiting[first], room), count, first)) < best_cost:
+                    chosen = tuple(steps[first:])
+                    cuts = stage.cuts and {kernel: stage.cuts[kernel] for kernel, _ in kernels(chosen)}
+                    best, best_cost = Stage(chosen, cuts), cost
+        if best_cost[0] == room:
+            break
+    return best
 
 
 def _whole_stage(steps: Sequence[Step], room: int) -> Stage:

@@ -12,7 +12,7 @@ from accel.host.devices.reference import Arrays
 from accel.host.devices.session import KernelProfile, Session
 from accel.ir.program import Kernel, Program, kernels
 from accel.ir.view import Buffer
-from accel.partition.pieces import Owned, pieces
+from accel.partition.pieces import Owned, Piece, pieces
 from accel.partition.planning import Partition, Repeat, Stage, stages
 from accel.partition.strips import in_strips, peak_bytes, with_own_margins
 
@@ -119,23 +119,33 @@ class StripSession(Session):
             if buffer.role in ("input", "state") or self._writers[buffer] > (buffer in written)
         }
         wanted = {buffer for buffer in written if buffer.role != "temporary" or self._users[buffer] > 1}
-        results: list[tuple[Owned, np.ndarray]] = []
+        # A result waits for the stage's end if another strip may read or store the same elements.
+        stores = Counter(view.buffer for kernel, _ in kernels(stage.steps) for view in kernel.writes)
+        delayed: list[tuple[Owned, np.ndarray]] = []
         for piece in pieces(stage, fed, wanted):
-            with self._device.load(piece.program) as session:
-                for port, (buffer, window) in piece.uploads.items():
-                    session.upload(port, window.of(self._arrays[buffer]).ravel())
-                names = {part.port for part in piece.owned}
-                ports, saturated, profiles = session.outcome(names, profiled=self._profiles is not None)
-            self._saturated += saturated
-            for origin, profile in zip(piece.origins, profiles):
-                assert self._profiles is not None
-                self._profiles[origin].add(profile)
-            results += [(part, part.source.of(ports[part.port], part.shape)) for part in piece.owned]
-        # Only now, since a strip may read what its neighbour replaces, and a later store an earlier one's.
-        results.sort(key=lambda result: -result[0].order)
-        while results:
-            part, values = results.pop()
-            part.target.of(self._arrays[part.target.buffer], part.shape)[...] = values
+            for part, values in self._run_strip(piece):
+                if part.target.buffer in fed or stores[part.target.buffer] > 1:
+                    delayed.append((part, values))
+                else:
+                    self._store(part, values)
+        delayed.sort(key=lambda result: -result[0].order)
+        while delayed:
+            self._store(*delayed.pop())
+
+    def _run_strip(self, piece: Piece) -> list[tuple[Owned, np.ndarray]]:
+        with self._device.load(piece.program) as session:
+            for port, (buffer, window) in piece.uploads.items():
+                session.upload(port, window.of(self._arrays[buffer]).ravel())
+            names = {part.port for part in piece.owned}
+            ports, saturated, profiles = session.outcome(names, profiled=self._profiles is not None)
+        self._saturated += saturated
+        for origin, profile in zip(piece.origins, profiles):
+            assert self._profiles is not None
+            self._profiles[origin].add(profile)
+        return [(part, part.source.of(ports[part.port], part.shape)) for part in piece.owned]
+
+    def _store(self, part: Owned, values: np.ndarray) -> None:
+        part.target.of(self._arrays[part.target.buffer], part.shape)[...] = values
 
 
 def _used(plan: Partition) -> set[Buffer]:

@@ -75,7 +75,7 @@ class FlowJob:
                 full_speed = full_speed or math.hypot(*size) / 100
                 for path, write in zip(paths, writers):
                     write((self.frame or 0) + count - 1, self._content(path, flow, full_speed))
-                digest.update(flow.vectors.astype("<f4").tobytes())
+                digest.update(np.ascontiguousarray(flow.vectors, "<f4"))
                 totals += speed.mean(), flow.confidence.mean()
                 progress(count, max(steps, count))
         mean_speed, mean_confidence = (totals / count).tolist()
