@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -19,7 +20,7 @@ import numpy as np
 
 from accel.errors import InputError
 from accel.host.devices.session import KernelProfile, Outcome, Session
-from accel.ir.program import Kernel, Program, kernels
+from accel.ir.program import Kernel, Program, Step, kernels
 from accel.ir.view import Arrays, Buffer
 from accel.partition.pieces import Piece, pieces
 from accel.partition.planning import Partition, Repeat, Stage, for_memory, stages
@@ -34,7 +35,44 @@ class Loader(Protocol):
     def load(self, program: Program) -> Session: ...
 
 
-class SplitSession(Session):
+class StagedSession(Session):
+    """A session whose buffers the host keeps, and which runs a partition of `steps` stage by stage."""
+
+    def __init__(self, program: Program, steps: Sequence[Step]) -> None:
+        super().__init__(program)
+        self._steps, self._arrays, self._saturated = steps, Arrays(), 0
+        self._profiles: dict[Kernel, KernelProfile] | None = None
+
+    @abstractmethod
+    def _run_stage(self, stage: Stage) -> None:
+        """Run a stage's pieces. Add their saturations, and their profiles if there are `_profiles`."""
+
+    def _run(self, plan: Partition) -> None:
+        for part in plan:
+            if isinstance(part, Repeat):
+                for _ in range(part.count):
+                    self._run(part.body)
+            else:
+                self._run_stage(part)
+
+    def _download(self, buffer: Buffer) -> np.ndarray:
+        return self._arrays[buffer].copy()
+
+    def _saturations(self) -> int:
+        return self._saturated
+
+    def _profile(self) -> list[KernelProfile]:
+        """Times and cycles add up over the pieces."""
+        listed = kernels(self._steps)
+        self._profiles = {kernel: KernelProfile(kernel.name, kernel.macs * times) for kernel, times in listed}
+        try:
+            self.run()
+            return list(self._profiles.values())
+        finally:
+            self._profiles = None
+
+
+class SplitSession(StagedSession):
     """Share `n` of each stage runs on device `n`, or every share on a lone device.
 
     A device keeps its pieces loaded if they all fit, and gets only what has changed. Otherwise they stream
@@ -42,14 +80,12 @@ class SplitSession(Session):
     """
 
     def __init__(self, program: Program, plan: Partition, devices: Sequence[Loader]) -> None:
-        super().__init__(program)
+        super().__init__(program, program.steps)
         self.plan, self._devices = plan, devices
         self.pieces = _pieces(program, list(stages(plan)))
-        self._arrays, self._saturated = Arrays(), 0
         self._versions: Counter[Buffer] = Counter()
         self._sent: dict[Piece, dict[str, int]] = defaultdict(dict)
         self._loaded: dict[Piece, Session] = {}
-        self._profiles: dict[Kernel, KernelProfile] | None = None
         self._pools = {device: ThreadPoolExecutor(device.concurrency) for device in devices}
         try:
             for loading in [pool.submit(self._keep, device) for device, pool in self._pools.items()]:
@@ -78,48 +114,27 @@ class SplitSession(Session):
         self._arrays[buffer][:] = values
         self._versions[buffer] += 1
 
-    def _download(self, buffer: Buffer) -> np.ndarray:
-        return self._arrays[buffer].copy()
-
-    def _saturations(self) -> int:
-        return self._saturated
-
     def _execute(self, repeat: int) -> None:
         if not self._pools:
             raise InputError("the session is closed")
         self._run([Repeat(repeat, self.plan)])
 
-    def _profile(self) -> list[KernelProfile]:
-        """Times and cycles add up over the pieces."""
-        listed = list(kernels(self.program.steps))
-        self._profiles = {kernel: KernelProfile(kernel.name, kernel.macs * times) for kernel, times in listed}
+    def _run_stage(self, stage: Stage) -> None:
+        own = self.pieces[stage]
+        running = [self._pools[self._device(piece)].submit(self._run_piece, piece) for piece in own]
         try:
-            self.run()
-            return list(self._profiles.values())
-        finally:
-            self._profiles = None
-
-    def _run(self, plan: Partition) -> None:
-        for part in plan:
-            if isinstance(part, Repeat):
-                for _ in range(part.count):
-                    self._run(part.body)
-                continue
-            own = self.pieces[part]
-            running = [self._pools[self._device(piece)].submit(self._run_piece, piece) for piece in own]
-            try:
-                outcomes = [each.result() for each in running]
-            except BaseException:
-                wait([each for each in running if not each.cancel()])
-                # The pieces that did finish are a step ahead of the host.
-                self._sent.clear()
-                raise
-            self._gather(own, outcomes)
-            for piece, (_, saturated, profiles) in zip(own, outcomes):
-                self._saturated += saturated
-                for origin, profile in zip(piece.origins, profiles):
-                    assert self._profiles is not None
-                    self._profiles[part.origins.get(origin, origin)].add(profile)
+            outcomes = [each.result() for each in running]
+        except BaseException:
+            wait([each for each in running if not each.cancel()])
+            # The pieces that did finish are a step ahead of the host.
+            self._sent.clear()
+            raise
+        self._gather(own, outcomes)
+        for piece, (_, saturated, profiles) in zip(own, outcomes):
+            self._saturated += saturated
+            for origin, profile in zip(piece.origins, profiles):
+                assert self._profiles is not None
+                self._profiles[stage.origins.get(origin, origin)].add(profile)
 
     @contextmanager
     def _session(self, piece: Piece) -> Iterator[Session]:

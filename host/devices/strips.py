@@ -8,12 +8,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from accel.host.devices.base import Device
-from accel.host.devices.reference import Arrays
-from accel.host.devices.session import KernelProfile, Session
-from accel.ir.program import Kernel, Program, kernels
+from accel.host.devices.session import Session
+from accel.host.devices.split import StagedSession
+from accel.ir.program import Program, kernels
 from accel.ir.view import Buffer
 from accel.partition.pieces import Owned, Piece, pieces
-from accel.partition.planning import Partition, Repeat, Stage, stages
+from accel.partition.planning import Partition, Stage, stages
 from accel.partition.strips import in_strips, peak_bytes, with_own_margins
 
 BUDGET = 5 << 29
@@ -27,26 +27,19 @@ STRIP_BYTES = 512 << 20
 def load_within_budget(device: Device, program: Program) -> Session:
     """As `device.load`, but in strips if the program would take over `BUDGET` of the host's memory."""
     ports = sum(port.buffer.nbytes for port in program.ports.values())
-    if _is_graphics_card(device) or peak_bytes(program) + ports <= BUDGET:
+    # A graphics card's buffers take none of the host's memory, and it streams what it cannot hold.
+    if device.is_gpu or peak_bytes(program) + ports <= BUDGET:
         return device.load(program)
     return StripSession(program, device, STRIP_BYTES)
 
 
-def _is_graphics_card(device: Device) -> bool:
-    """Its buffers take none of the host's memory, and it streams what it cannot hold."""
-    machine = getattr(device, "machine", None)
-    return machine is not None and not machine.is_cpu
-
-
-class StripSession(Session):
+class StripSession(StagedSession):
     """The host keeps what passes between stages, for as long as it is needed. Strips run one at a time."""
 
     def __init__(self, program: Program, device: Device, room: int) -> None:
-        super().__init__(program)
-        self._device, self._arrays, self._saturated = device, Arrays(), 0
-        self._steps = with_own_margins(program).steps
+        super().__init__(program, with_own_margins(program).steps)
+        self._device = device
         self.plan = in_strips(self._steps, room)
-        self._profiles: dict[Kernel, KernelProfile] | None = None
         self._users: Counter[Buffer] = Counter()
         self._writers: Counter[Buffer] = Counter()
         for stage in stages(self.plan):
@@ -55,12 +48,6 @@ class StripSession(Session):
 
     def _upload(self, buffer: Buffer, values: np.ndarray) -> None:
         self._arrays[buffer] = values.copy()
-
-    def _download(self, buffer: Buffer) -> np.ndarray:
-        return self._arrays[buffer].copy()
-
-    def _saturations(self) -> int:
-        return self._saturated
 
     def close(self) -> None:
         self._arrays.clear()
@@ -75,7 +62,7 @@ class StripSession(Session):
 
     def exchange(self, inputs: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]) -> None:
         """Strips come from the caller's arrays and go to them, as a copy of each could fill the budget."""
-        lent = {
+        bound = {
             name: array
             for name, array in {**inputs, **outputs}.items()
             if self.port(name).buffer.role != "state"
@@ -83,33 +70,15 @@ class StripSession(Session):
             and array.flags.c_contiguous
         }
         with self.lock:
-            self._arrays.update({self.port(name).buffer: array.reshape(-1) for name, array in lent.items()})
+            self._arrays.update({self.port(name).buffer: array.reshape(-1) for name, array in bound.items()})
             try:
                 super().exchange(
-                    {name: array for name, array in inputs.items() if name not in lent},
-                    {name: array for name, array in outputs.items() if name not in lent},
+                    {name: array for name, array in inputs.items() if name not in bound},
+                    {name: array for name, array in outputs.items() if name not in bound},
                 )
             finally:
-                for name in lent:
+                for name in bound:
                     del self._arrays[self.port(name).buffer]
-
-    def _profile(self) -> list[KernelProfile]:
-        """Times and cycles add up over the strips."""
-        listed = kernels(self._steps)
-        self._profiles = {kernel: KernelProfile(kernel.name, kernel.macs * times) for kernel, times in listed}
-        try:
-            self.run()
-            return list(self._profiles.values())
-        finally:
-            self._profiles = None
-
-    def _run(self, plan: Partition) -> None:
-        for part in plan:
-            if isinstance(part, Repeat):
-                for _ in range(part.count):
-                    self._run(part.body)
-            else:
-                self._run_stage(part)
 
     def _run_stage(self, stage: Stage) -> None:
         written = _written(stage)

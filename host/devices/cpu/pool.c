@@ -78,8 +78,8 @@ static void keep_off_callers_core(Helper *helper) {
 static void wake_next(int me) {
     for (int number = 2 * me + 1; number <= 2 * me + 2 && number < pool.workers; number++) {
         Helper *helper = &pool.helpers[number];
-        if (!helper->is_asleep) continue;
         keep_off_callers_core(helper);
+        if (!helper->is_asleep) continue;
         pthread_mutex_lock(&helper->lock);
         helper->is_asleep = false;
         pthread_mutex_unlock(&helper->lock);
