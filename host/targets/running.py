@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from accel.host.devices import Device, Session
+from accel.host.devices.batches import run_in_batches
 from accel.host.targets.target import Target
 from accel.ir.axes import with_views
 from accel.ir.program import Kernel, Loop, Program, Step, kernels
@@ -94,20 +95,11 @@ def _run_all(
     session: Session, inputs: dict[str, np.ndarray], outputs: dict[str, np.ndarray], runs: int, count: int
 ) -> int:
     """Fill `outputs`, `count` samples at a time, and return the number of values that saturated."""
-
-    def run(samples: np.ndarray) -> None:
-        for name, array in inputs.items():
-            session.write(name, array[samples].reshape(session.program.ports[name].shape))
-        session.run()
-
-    for first in range(0, runs, count):
-        run(np.minimum(np.arange(first, first + count), runs - 1))
-        for name, array in outputs.items():
-            results = session.download(name).reshape(count, *array.shape[1:])
-            array[first : first + count] = results[: runs - first]
+    run_in_batches(session, session.write, inputs, outputs, runs, count)
     saturated = session.saturations
     if saturated and (repeats := -runs % count):
         # The last run was filled up with the last sample, whose repeats must not be counted.
-        run(np.full(count, runs - 1))
+        last = {name: array[-1:] for name, array in inputs.items()}
+        run_in_batches(session, session.write, last, {}, 1, count)
         saturated -= (session.saturations - saturated) // count * repeats
     return saturated

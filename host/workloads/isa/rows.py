@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -10,6 +11,7 @@ import accel
 from accel.graph.graph import Graph
 from accel.graph.tensor import Tensor
 from accel.host.devices import Device, Session
+from accel.host.devices.batches import run_in_batches
 from accel.host.devices.session import Closing
 from accel.ir.format import Format
 from accel.ir.program import Program
@@ -31,25 +33,19 @@ class RowMapper(Closing):
 
         self.batch = 1
         if rows > 1:
-            two, three = compiled(2).nbytes, compiled(3).nbytes
-            room = min((device.memory // 2 - two), _LARGEST_BATCH)
-            batches = -(-rows // max(room // (three - two), 1))
-            self.batch = -(-rows // batches)
+            # A single row can compile to other kernels, so a row's bytes are measured from two to three.
+            bytes_for_two = compiled(2).nbytes
+            bytes_a_row = compiled(3).nbytes - bytes_for_two
+            room = min(device.memory // 2 - bytes_for_two, _LARGEST_BATCH)
+            batches = math.ceil(rows / max(room // bytes_a_row, 1))
+            self.batch = math.ceil(rows / batches)
         self.session: Session = device.load(compiled(self.batch))
 
     def __call__(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Each output's integers for all the rows."""
         ports = self.session.program.named("output")
         results = {name: np.empty((len(rows), *x.shape[1:]), x.buffer.dtype) for name, x in ports.items()}
-        for start in range(0, len(rows), self.batch):
-            part = rows[start : start + self.batch]
-            count = len(part)
-            if count < self.batch:
-                part = np.concatenate([part, np.zeros((self.batch - count, *part.shape[1:]), part.dtype)])
-            self.session.upload("rows", part)
-            self.session.run()
-            for name, result in results.items():
-                result[start : start + count] = self.session.download(name)[:count]
+        run_in_batches(self.session, self.session.upload, {"rows": rows}, results, len(rows), self.batch)
         return results
 
     def close(self) -> None:
