@@ -15,6 +15,7 @@ from .errors import AccelError as AccelError
 from .errors import DeviceError as DeviceError
 from .errors import GraphError as GraphError
 from .errors import InputError as InputError
+from .errors import InputWarning as InputWarning
 from .errors import PluginError as PluginError
 from .errors import UnavailableError as UnavailableError
 from .files import refuse_overwriting as refuse_overwriting

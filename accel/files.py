@@ -14,7 +14,7 @@ import secrets
 import shutil
 import stat
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -112,8 +112,11 @@ def claiming(path: str | Path) -> Iterator[None]:
 
 
 @contextmanager
-def unused_name(path: Path) -> Iterator[Path]:
-    """Claim `path` or, if it is taken, `NAME-2`, `NAME-3` and so on. For a file that nobody named."""
+def unused_name(path: Path, replaceable: Callable[[Path], bool] = lambda path: False) -> Iterator[Path]:
+    """Claim a place for a file that the user did not name: `path`, or else `NAME-2`, `NAME-3` and so on.
+
+    A name is passed over if it is taken, unless the file that has it is `replaceable`.
+    """
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
     for candidate in itertools.chain([path], numbered):
         with ExitStack() as stack:
@@ -121,7 +124,7 @@ def unused_name(path: Path) -> Iterator[Path]:
                 stack.enter_context(claiming(candidate))
             except InputError:
                 continue
-            if not os.path.lexists(candidate):
+            if not os.path.lexists(candidate) or replaceable(candidate):
                 yield candidate
                 return
 

@@ -26,7 +26,7 @@ def reading_toml(path: Path) -> Iterator[dict[str, Any]]:
         given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if not given:
             raise InputError("is empty; give settings, or a base")
-        yield folded(given)
+        yield with_lower_case_keys(given)
     except UnicodeDecodeError:
         raise InputError(f"{path}: TOML must be saved as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
@@ -35,7 +35,7 @@ def reading_toml(path: Path) -> Iterator[dict[str, Any]]:
         raise InputError(f"{path}: {error}") from None
 
 
-def folded(table: Mapping[str, Any]) -> dict[str, Any]:
+def with_lower_case_keys(table: Mapping[str, Any]) -> dict[str, Any]:
     """A table with its keys in lower case."""
     settings = {key.strip().lower(): value for key, value in table.items()}
     if len(settings) < len(table):
@@ -44,6 +44,7 @@ def folded(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def base_named(name: object, presets: Mapping[str, _Settings], key: str = "base") -> _Settings:
+    """The preset that a file's `key` names, in any letter case."""
     if str(name).strip().lower() not in presets:
         raise InputError(f"{key} must be one of {', '.join(presets)}, not '{name}'")
     return presets[str(name).strip().lower()]

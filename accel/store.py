@@ -22,11 +22,18 @@ from accel.version import __version__
 FORMAT_VERSION = 1
 
 _LARGEST_REAL = 1e12
+"""No learned value comes near it, and products of values under it cannot overflow."""
 
 
 @dataclass(frozen=True)
 class Stored:
-    """`kind` says what the file is, such as `program`; `description` is that kind's own."""
+    """The content of a `.accel` file.
+
+    Args:
+        kind: What the file is, such as `program`.
+        description: That kind's own settings, as values that JSON can hold.
+        arrays: Its arrays by name.
+    """
 
     kind: str
     description: dict[str, Any]
@@ -34,7 +41,14 @@ class Stored:
 
 
 def digest(arrays: Mapping[str, np.ndarray]) -> str:
-    """SHA-256 of named integer arrays, whatever their order and types."""
+    """Hash integer arrays, so that results can be compared across backends and machines.
+
+    Args:
+        arrays: Arrays by name. Their order and their integer types make no difference.
+
+    Returns:
+        The SHA-256 of their names, shapes and values, in hexadecimal.
+    """
     result = hashlib.sha256()
     for name in sorted(arrays):
         result.update(f"{name}{arrays[name].shape}".encode())
@@ -51,6 +65,15 @@ def _checksum(stored: Stored) -> str:
 
 
 def save(path: str | Path, stored: Stored) -> None:
+    """Write a file with a checksum, in one step, so that a failure leaves the old one.
+
+    Args:
+        path: The `.accel` file.
+        stored: Its content.
+
+    Raises:
+        InputError: The path is a folder, or a read-only file.
+    """
     description = json.loads(json.dumps(stored.description))
     arrays = {name: np.array(array, order="C", copy=None) for name, array in stored.arrays.items()}
     header = {
@@ -65,7 +88,18 @@ def save(path: str | Path, stored: Stored) -> None:
 
 
 def load(path: str | Path, *kinds: str) -> Stored:
-    """Read a file and check that it is whole and, if any `kinds` are given, one of them."""
+    """Read a file, and check that it is whole.
+
+    Args:
+        path: The `.accel` file.
+        *kinds: Those that are accepted. Default: any.
+
+    Returns:
+        Its content.
+
+    Raises:
+        InputError: The file is missing, damaged, from a newer release, or of another kind.
+    """
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file")
     try:

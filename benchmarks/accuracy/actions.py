@@ -85,7 +85,7 @@ def rows(names: list[str], splits: list[tuple[int, ...]]) -> Iterator[tuple[str,
         cache = VolumeCache()
         for name in names:
             settings = variants()[name]
-            cache.admit([example.clip for example in examples], settings.recipe)
+            cache.preload([example.clip for example in examples], settings.recipe)
             even, *others = (
                 in_float(examples, subjects, cache)
                 if name == "float"

@@ -23,11 +23,16 @@ from accel.host.workloads.isa.patches.volumes import modalities
 from accel.host.workloads.isa.recipes import recipe_from
 
 _MOST_CLIPS = 200
+"""That a coder learns from."""
+
+_FOCUS = (32, 48, 48)
+_LARGEST_EXTENT = 64
+"""Of a stored coder's patch and window."""
 
 
 def attention_view(recipe: Recipe) -> Recipe:
     """The detector reads grey, and needs more pixels than dense ISA to find enough points."""
-    return replace(recipe, colour=False, focus=(32, 48, 48))
+    return replace(recipe, colour=False, focus=_FOCUS)
 
 
 @dataclass(frozen=True)
@@ -83,9 +88,14 @@ class AttentionCodes:
 
 
 def _coder(stored: store.Stored, recipe: Recipe) -> AttentionModel:
+    """A stored coder, once its arrays are known to fit its settings."""
     coder = AttentionModel.restored(stored)
     extents = [*coder.shape, *coder.window]
-    if not recipe.focus or len(extents) != 5 or not all(type(n) is int and 0 < n <= 64 for n in extents):
+    if (
+        not recipe.focus
+        or len(extents) != 5
+        or not all(type(n) is int and 0 < n <= _LARGEST_EXTENT for n in extents)
+    ):
         raise InputError("its coder has a wrong focus, patch or window")
     atoms, inputs = store.checked(coder.dictionary, (None, math.prod(coder.shape)), float).shape
     store.checked(coder.predictor.weights, (atoms, inputs), float)

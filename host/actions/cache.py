@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from accel.algorithms.isa.recipe import Recipe
 from accel.host.files.video import Clip
-from accel.host.files.video.screening import Progress, screen, silent
+from accel.host.files.video.screening import Progress, check_clips, silent
 from accel.host.workloads.isa.patches.volumes import Volume, recording, recordings, volumes
 
 CAP_BYTES = 512 << 20
@@ -17,6 +17,8 @@ _LOCK = threading.Lock()
 
 
 class VolumeCache:
+    """Clips' volumes, for as many as fit in `cap` bytes. The others are decoded whenever they are read."""
+
     def __init__(self, cap: int = CAP_BYTES) -> None:
         self.room = cap
         self._held: dict[tuple[Clip, str, Recipe], list[Volume]] = {}
@@ -24,7 +26,7 @@ class VolumeCache:
     def read(self, clip: Clip, modality: str, recipe: Recipe) -> Iterable[Volume]:
         return self._held.get((clip, modality, recipe)) or volumes(clip, modality, recipe)
 
-    def packed(self, clip: Clip, recipe: Recipe) -> tuple[Clip, VolumeCache]:
+    def for_worker(self, clip: Clip, recipe: Recipe) -> tuple[Clip, VolumeCache]:
         """A clip and a cache of it alone, to be sent to a worker."""
         moved, part = clip.absolute(), VolumeCache(0)
         for modality in ("image", "depth"):
@@ -32,7 +34,7 @@ class VolumeCache:
                 part._held[moved, modality, recipe] = held
         return moved, part
 
-    def admit(
+    def preload(
         self,
         clips: Sequence[Clip],
         recipe: Recipe,
@@ -51,7 +53,7 @@ class VolumeCache:
             ]
             clip.check_depth_length(lengths[0], lengths[-1])
 
-        usable, skipped = screen(clips, load, skip_bad=skip_bad, progress=progress)
+        usable, skipped = check_clips(clips, load, skip_bad=skip_bad, progress=progress)
         return list(usable), skipped
 
     def _hold(self, clip: Clip, modality: str, recipe: Recipe) -> int:

@@ -1,4 +1,9 @@
-"""Learning visual words, and encoding a clip's descriptors with them."""
+"""Learning visual words, and encoding a clip's descriptors with them.
+
+A row is a descriptor followed by its (time, y, x). Rows are whitened to 8-bit points, and k-means finds the
+words among those. A bag of words counts the points nearest to each word. VLAD (Jégou and others, 2010) sums
+their differences from it, which needs far fewer words.
+"""
 
 from __future__ import annotations
 
@@ -23,9 +28,17 @@ from accel.ir.placement import round_up
 
 _PLACE_WEIGHT = 4.0
 """The deviation of time, y and x beside descriptors of deviation 1: where a motion happens says much."""
+
+_PLACES = 3
 _DIMENSIONS = 96
+"""A point has its time, y and x, and at most so many principal components of its descriptor."""
+
+_TIME_SPREAD_FLOOR, _PLACE_SPREAD_FLOOR = 0.02, 0.05
+"""They keep a motion that hardly spreads, in a segment or in the whole sample, from being magnified."""
+
 _LLOYD_STEPS = 10
 _PAGE = 512
+"""Rows are encoded so many at a time, so that one program serves any number of them."""
 
 
 @dataclass(frozen=True)
@@ -54,13 +67,14 @@ class Codebook:
     centres: np.ndarray
 
     def points(self, rows: Tensor) -> Tensor:
+        """Rows as whitened points."""
         projection = Format(16, stored_fraction(self.fraction)).real(self.projection)
         return to_points(rows, projection, DESCRIPTOR.real(self.mean))
 
     def checked_length(self, descriptor_length: int, encoding: Encoding) -> int:
         """The length of a clip's vector, if the arrays suit such descriptors with their three places."""
         stored_fraction(self.fraction)
-        store.checked(self.mean, (descriptor_length + 3,), np.int16)
+        store.checked(self.mean, (descriptor_length + _PLACES,), np.int16)
         store.checked(self.projection, (None, len(self.mean)), np.int16)
         store.checked(self.centres, (encoding.books, None, len(self.projection)), POINT.dtype)
         if not self.centres.size:
@@ -68,12 +82,12 @@ class Codebook:
         return self.centres.size if encoding.residuals else self.centres[..., 0].size
 
 
-def located(descriptors: np.ndarray, places: np.ndarray) -> np.ndarray:
+def with_positions(descriptors: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Rows of a descriptor and its (time, y, x). Time counts from the middle of the motion, in deviations."""
     steps = DESCRIPTOR.quantize(places)
     if len(steps):
         mean, variance = moments(steps[:, :1])
-        spread = np.sqrt(max(variance.item(), 0)) + DESCRIPTOR.rounded(0.02)
+        spread = np.sqrt(max(variance.item(), 0)) + DESCRIPTOR.rounded(_TIME_SPREAD_FLOOR)
         steps[:, 0] = DESCRIPTOR.quantize((steps[:, 0] - mean) / spread)
     return np.hstack([descriptors, steps])
 
@@ -81,11 +95,11 @@ def located(descriptors: np.ndarray, places: np.ndarray) -> np.ndarray:
 def fit_codebook(
     device: Device, rows: np.ndarray, encoding: Encoding, random: np.random.Generator
 ) -> Codebook:
+    """Learn the whitening and the words from a sample of rows."""
     mean, covariance = moments(rows)
-    whitening = whitening_rows(covariance[:-3, :-3], min(len(mean) - 3, _DIMENSIONS))
-    place_scales = _PLACE_WEIGHT / np.sqrt(
-        np.maximum(np.diag(covariance)[-3:], DESCRIPTOR.rounded(0.05) ** 2)
-    )
+    whitening = whitening_rows(covariance[:-_PLACES, :-_PLACES], min(len(mean) - _PLACES, _DIMENSIONS))
+    place_variances = np.maximum(np.diag(covariance)[-_PLACES:], DESCRIPTOR.rounded(_PLACE_SPREAD_FLOOR) ** 2)
+    place_scales = _PLACE_WEIGHT / np.sqrt(place_variances)
     projection = np.ldexp(scipy.linalg.block_diag(whitening, np.diag(place_scales)), DESCRIPTOR.fraction)
     format = Format.holding(float(np.abs(projection).max()))
     integers = (format.quantize(projection), np.array([format.fraction]), Format(16).quantize(mean))
@@ -149,5 +163,7 @@ class Encoder(Closing):
 
 def normalised(sums: np.ndarray) -> np.ndarray:
     """A histogram that sums to 1, or VLAD's signed square roots with a length of 1."""
-    shares = sums / np.maximum(np.abs(sums).sum(tuple(range(1, sums.ndim)), keepdims=True), 1) / len(sums)
-    return (shares if sums.ndim == 2 else np.sign(shares) * np.sqrt(np.abs(shares))).ravel()
+    book_totals = np.abs(sums).sum(tuple(range(1, sums.ndim)), keepdims=True)
+    shares = sums / np.maximum(book_totals, 1) / len(sums)
+    is_histogram = sums.ndim == 2
+    return (shares if is_histogram else np.sign(shares) * np.sqrt(np.abs(shares))).ravel()

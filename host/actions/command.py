@@ -99,7 +99,7 @@ class Learning(Running):
         from accel.host.workloads.isa.patches.volumes import modalities
 
         cache, clips = VolumeCache(), [example.clip for example in examples]
-        usable, skipped = cache.admit(clips, settings.recipe, skip_bad=self.skip_bad, progress=progress)
+        usable, skipped = cache.preload(clips, settings.recipe, skip_bad=self.skip_bad, progress=progress)
         modalities(usable)
         note_skipped(skipped)
         kept = set(usable)
@@ -156,7 +156,7 @@ def evaluate(
     """Fit everything on some of the clips, and measure the accuracy on the others."""
     from accel.files import refuse_overwriting, unused_name
     from accel.host.actions import evaluation
-    from accel.host.actions.datasets import PARTS, dealt
+    from accel.host.actions.datasets import PARTS, with_random_parts
 
     started = time.perf_counter()
     if output and (output.suffix.lower() not in (".png", ".svg", ".pdf") or output.is_dir()):
@@ -174,7 +174,7 @@ def evaluate(
     elif subjects is None and not any(example.subject for example in examples):
         split = "clips"
         note(f"no clip names its subject, so each of {PARTS} parts of the clips is left out in turn")
-        examples = dealt(examples, options.seed)
+        examples = with_random_parts(examples, options.seed)
     evaluation.folds(examples, subjects)  # Wrong subjects are named before the clips are read.
     with options.opened() as (device, progress):
         examples, cache, skipped = options.usable(examples, settings, progress)
@@ -222,7 +222,7 @@ def predict(
     clips = find_clips(inputs, options.depth, modality=options.modality, value_range=options.value_range)
     recipe, needed = loaded.features.recipe, loaded.features.modalities
     with options.opened() as (device, progress):
-        clips, skipped = cache.admit(clips, recipe, needed, skip_bad=options.skip_bad, progress=progress)
+        clips, skipped = cache.preload(clips, recipe, needed, skip_bad=options.skip_bad, progress=progress)
         note_skipped(skipped)
         predictions = loaded.predict(device, clips, cache, progress)
     entries, rows = [asdict(prediction) for prediction in predictions], []

@@ -31,6 +31,9 @@ _SUBJECT_WORD = r"(?:subject|person|sub|s|p)[ _-]?"
 _SUBJECT = rf"(?<![a-z]){_SUBJECT_WORD}([0-9]{{1,4}})(?![0-9])"
 """Longer numbers are a camera's count, as in P1010042."""
 
+_SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])", re.IGNORECASE)
+"""Such as #N/A, #REF! and #DIV/0!."""
+
 _SPLITS = {"train": "train(ing)?", "val": "val(id(at(e|ion))?)?|dev", "test": "test(ing)?|eval(uation)?"}
 _SPLIT_ENDING = r"([ _-]?(set|data|split|videos|clips))?"
 
@@ -52,7 +55,7 @@ def _tidied(text: str) -> str:
 def subject_name(text: str) -> str:
     """One spelling for `2`, `02`, `2.0` and `S02`. What spreadsheets write for a missing value is empty."""
     name = _tidied(text).casefold()
-    if name in ("nan", "n/a") or re.fullmatch(r"#(n/a|.*[!?])", name):
+    if name in ("nan", "n/a") or _SPREADSHEET_ERROR.fullmatch(name):
         return ""
     number = re.fullmatch(rf"(?:{_SUBJECT_WORD})?([0-9]{{1,12}}(?:[.,][0-9]+)?(?:e\+[0-9]{{1,2}})?)", name)
     return f"{float(number[1].replace(',', '.')):.12g}" if number else name
@@ -85,7 +88,7 @@ def read_dataset(
     return [replace(x, clip=clip, split=x.split if divided else None) for x, clip in zip(examples, clips)]
 
 
-def dealt(examples: Sequence[Example], seed: int) -> list[Example]:
+def with_random_parts(examples: Sequence[Example], seed: int) -> list[Example]:
     """Each class's clips shuffled and dealt into parts, which stand in for subjects that are unknown."""
     order = list(range(len(examples)))
     random.Random(seed).shuffle(order)
@@ -177,6 +180,8 @@ def _from_table(path: Path) -> list[Example]:
         place, label = f"{path}, line {number}", " ".join(row["label"].split())
         if not (row["path"] and label) or "\0" in row["path"] + row["depth"]:
             raise InputError(f"{place}: needs both a path and a label")
+        if _SPREADSHEET_ERROR.fullmatch(label):
+            raise InputError(f"{place}: its label is a spreadsheet's error, {label}")
         earlier = spellings.setdefault(_tidied(label).casefold().rstrip("."), label)
         if _tidied(earlier) != _tidied(label):
             raise InputError(f"{place}: '{label}' was written '{earlier}' before; use one")

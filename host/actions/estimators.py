@@ -21,19 +21,21 @@ from accel.host.actions.features import Features, Settings
 from accel.host.actions.model import ActionModel
 from accel.host.files.video import Clip, open_clip
 from accel.host.files.video.discovery import Source
-from accel.host.workloads.isa.driver import using
+from accel.host.workloads.isa.driver import device_for
 
 Samples = Iterable[Source | tuple[Source, Source]]
 
 
-def _admitted(samples: Samples, recipe: Recipe, needed: Sequence[str] = ()) -> tuple[list[Clip], VolumeCache]:
+def _preloaded(
+    samples: Samples, recipe: Recipe, needed: Sequence[str] = ()
+) -> tuple[list[Clip], VolumeCache]:
     if isinstance(samples, str | Path):
         raise InputError(f"give a list of clips, such as accel.find_clips({str(samples)!r})")
     clips = [open_clip(*sample) if isinstance(sample, tuple) else open_clip(sample) for sample in samples]
     if not clips:
         raise InputError("the list of clips is empty")
     cache = VolumeCache()
-    cache.admit(clips, recipe, needed)
+    cache.preload(clips, recipe, needed)
     return clips, cache
 
 
@@ -59,58 +61,155 @@ class _Estimator(BaseEstimator):
 
 
 class IsaFeatures(TransformerMixin, _Estimator):
-    """Learns descriptors and words from clips without labels, and turns each clip into one vector."""
+    """A scikit-learn transformer that learns from clips without labels, and gives one vector for each.
+
+    Args:
+        recipe: `actions`, or a TOML file or a `Recipe` that has a focus.
+        classifier: `vlad`, or `published` for a bag of 3,000 words.
+        features: `isa`, or `attention` for sparse codes at interest points.
+        backend: Where to compute. Default: that of `open_device`.
+        engine: The preset or TOML file that the backend `rtl` simulates.
+        seed: Seeds everything that is random.
+    """
 
     def fit(self, X: Samples, y: Any = None) -> Self:
+        """Learn the descriptors and the visual words.
+
+        Args:
+            X: The clips: paths, arrays of frames, clips from `find_clips`, or pairs of (video, depth).
+            y: Not used. Pipelines pass it.
+
+        Returns:
+            The transformer itself.
+
+        Raises:
+            InputError: A setting or a clip cannot be used, or the clips show too little motion.
+        """
         settings = self._settings()
-        with using(self.backend, self.engine) as device:
-            self.features_ = Features.fit(device, *_admitted(X, settings.recipe), settings)
+        with device_for(self.backend, self.engine) as device:
+            self.features_ = Features.fit(device, *_preloaded(X, settings.recipe), settings)
         return self
 
     def transform(self, X: Samples) -> np.ndarray:
+        """Encode clips.
+
+        Args:
+            X: The clips: paths, arrays of frames, clips from `find_clips`, or pairs of (video, depth).
+
+        Returns:
+            A row of float32 for each clip.
+
+        Raises:
+            InputError: A clip cannot be read, or lacks a modality that was fitted.
+            NotFittedError: `fit` has not been called.
+        """
         check_is_fitted(self)
-        clips, cache = _admitted(X, self.features_.recipe, self.features_.modalities)
-        with using(self.backend, self.engine) as device:
+        clips, cache = _preloaded(X, self.features_.recipe, self.features_.modalities)
+        with device_for(self.backend, self.engine) as device:
             return self.features_.vectors(device, clips, cache)
 
 
 class ActionClassifier(ClassifierMixin, _Estimator):
-    """What `accel actions fit` and `predict` do."""
+    """A scikit-learn classifier of clips. It does what `accel actions fit` and `predict` do.
+
+    Args:
+        recipe: `actions`, or a TOML file or a `Recipe` that has a focus.
+        classifier: `vlad`, or `published` for a bag of 3,000 words and a chi-square SVM.
+        features: `isa`, or `attention` for sparse codes at interest points.
+        backend: Where to compute. Default: that of `open_device`.
+        engine: The preset or TOML file that the backend `rtl` simulates.
+        seed: Seeds everything that is random.
+    """
 
     def fit(self, X: Samples, y: Iterable[Any]) -> Self:
+        """Learn the features and the classifier.
+
+        Args:
+            X: The clips: paths, arrays of frames, clips from `find_clips`, or pairs of (video, depth).
+            y: A label for each clip, of two classes or more.
+
+        Returns:
+            The classifier itself.
+
+        Raises:
+            InputError: A setting or a clip cannot be used, or the labels do not match the clips.
+        """
         settings, labels = self._settings(), np.asarray(list(y))
-        clips, cache = _admitted(X, settings.recipe)
+        clips, cache = _preloaded(X, settings.recipe)
         if labels.shape != (len(clips),):
             raise InputError(f"there are {len(clips)} clips, but the labels have shape {labels.shape}")
         self.classes_ = np.unique(labels)
-        with using(self.backend, self.engine) as device:
+        with device_for(self.backend, self.engine) as device:
             self.model_ = ActionModel.fit(device, clips, [str(x) for x in labels], cache, settings)
         return self
 
     def decision_function(self, X: Samples) -> np.ndarray:
-        """(clip, class) margins, or the second class's alone if there are two."""
+        """Score clips against each class.
+
+        Args:
+            X: The clips: paths, arrays of frames, clips from `find_clips`, or pairs of (video, depth).
+
+        Returns:
+            Margins, (clip, class) in the order of `classes_`, or the second class's alone if there are two.
+
+        Raises:
+            InputError: A clip cannot be read, or lacks a modality that was fitted.
+            NotFittedError: `fit` has not been called.
+        """
         scores = self._scores(X)
         return scores[:, 1] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Samples) -> np.ndarray:
+        """Label clips.
+
+        Args:
+            X: The clips: paths, arrays of frames, clips from `find_clips`, or pairs of (video, depth).
+
+        Returns:
+            The class with the largest margin for each.
+
+        Raises:
+            InputError: A clip cannot be read, or lacks a modality that was fitted.
+            NotFittedError: `fit` has not been called.
+        """
         best = self._scores(X).argmax(1)
         return self.classes_[best]
 
     def _scores(self, X: Samples) -> np.ndarray:
         check_is_fitted(self)
         features = self.model_.features
-        clips, cache = _admitted(X, features.recipe, features.modalities)
-        with using(self.backend, self.engine) as device:
+        clips, cache = _preloaded(X, features.recipe, features.modalities)
+        with device_for(self.backend, self.engine) as device:
             scores = self.model_.svm.scores(features.vectors(device, clips, cache))
         return scores[:, [self.model_.labels.index(str(label)) for label in self.classes_]]
 
     def save(self, path: str | Path) -> None:
+        """Write the fitted model, for `load` and for `accel actions predict`.
+
+        Args:
+            path: A `.accel` file.
+
+        Raises:
+            NotFittedError: `fit` has not been called.
+        """
         check_is_fitted(self)
         self.model_.save(path)
 
     @classmethod
     def load(cls, path: str | Path, backend: str | None = None, engine: str | None = None) -> Self:
-        """A fitted classifier. A file holds its labels as text."""
+        """Read a model that `save` or `accel actions fit` wrote.
+
+        Args:
+            path: A `.accel` file.
+            backend: Where to compute. Default: that of `open_device`.
+            engine: The preset or TOML file that the backend `rtl` simulates.
+
+        Returns:
+            A fitted classifier. Its labels are text, whatever their type was.
+
+        Raises:
+            InputError: The file is missing or damaged, or holds no classifier.
+        """
         model = ActionModel.load(path)
         classifier = "vlad" if model.features.encoding.residuals else "published"
         features = "attention" if isinstance(model.features.descriptors, AttentionCodes) else "isa"

@@ -1,4 +1,9 @@
-"""One vector for a clip: learned descriptors, encoded by learned words, for each modality."""
+"""One vector for a clip: learned descriptors, encoded by learned words, for each modality.
+
+A clip is cut into segments of a few seconds. A segment's local descriptors are each assigned to the nearest
+visual word, and summed by word. Such sums add up over segments, so a long clip streams. Normalised, and with
+the modalities side by side, they are the clip's vector.
+"""
 
 from __future__ import annotations
 
@@ -22,8 +27,8 @@ from accel.host.actions.codebook import (
     Encoder,
     Encoding,
     fit_codebook,
-    located,
     normalised,
+    with_positions,
 )
 from accel.host.actions.describing import Describe, Describer, Thresholds
 from accel.host.devices import Device
@@ -36,10 +41,13 @@ from accel.host.workloads.isa.patches.volumes import Volume
 from accel.host.workloads.isa.recipes import load_recipe, settings_from
 
 _CODEBOOK_CLIPS = 200
+"""The most clips whose descriptors the words are learned from."""
 
 
 @dataclass(frozen=True)
 class Settings:
+    """All that fitting depends on. With `attention`, sparse codes stand in for ISA's descriptors."""
+
     recipe: Recipe
     encoding: Encoding
     thresholds: Thresholds = field(default_factory=Thresholds)
@@ -55,6 +63,7 @@ class Settings:
         *,
         seed: int = 0,
     ) -> Settings:
+        """The settings that the options `--recipe`, `--classifier` and `--features` name."""
         loaded = load_recipe(recipe, base="actions")
         if not loaded.focus:
             raise InputError(
@@ -87,6 +96,8 @@ def fused(sums: Sequence[np.ndarray]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Features:
+    """What is learned without labels: the local descriptors, and a codebook for each modality."""
+
     descriptors: IsaModel | AttentionCodes
     thresholds: Thresholds
     encoding: Encoding
@@ -114,12 +125,9 @@ class Features:
         settings: Settings,
         progress: Progress = silent,
     ) -> Features:
-        recipe, encoding, thresholds, seed = (
-            settings.recipe,
-            settings.encoding,
-            settings.thresholds,
-            settings.seed,
-        )
+        """Learn the descriptors from all the clips, and then the words from a sample of them."""
+        recipe, encoding = settings.recipe, settings.encoding
+        thresholds, seed = settings.thresholds, settings.seed
         model: IsaModel | AttentionCodes
         if settings.attention:
             model = AttentionCodes.fit(device, clips, cache, recipe, seed)
@@ -131,11 +139,13 @@ class Features:
         for modality in model.modalities:
             random = np.random.default_rng(seed)
             chosen = random.permutation(len(clips))[:_CODEBOOK_CLIPS]
-            quota, rows = -(-encoding.samples // len(chosen)), []
+            quota, rows = math.ceil(encoding.samples / len(chosen)), []
             with _describer(device, model, modality, thresholds) as describe:
                 for done, index in enumerate(chosen, 1):
                     volumes = cache.read(clips[index], modality, recipe)
-                    rows.append(_sample((located(*describe(x.levels)) for x in volumes), quota, random))
+                    rows.append(
+                        _sample((with_positions(*describe(x.levels)) for x in volumes), quota, random)
+                    )
                     progress(f"{modality} words", done, len(chosen), "")
             if sum(map(len, rows)) < 2:
                 raise InputError("the clips show too little motion to learn words from; use livelier ones")
@@ -151,7 +161,7 @@ class Features:
         progress: Progress = silent,
     ) -> list[Result]:
         """The `summary` of each clip's stream of segments. Clips are shared out among the devices."""
-        found, packed = {}, [cache.packed(clip, self.recipe) for clip in clips]
+        found, packed = {}, [cache.for_worker(clip, self.recipe) for clip in clips]
         for place, result in device.each(partial(self._summarising, summary), packed):
             found[place] = result
             progress("encoding", len(found), len(clips), "")
@@ -161,6 +171,7 @@ class Features:
     def _summarising(
         self, summary: Callable[[Iterator[Segment]], Result], device: Device
     ) -> Iterator[Callable[[tuple[Clip, VolumeCache]], Result]]:
+        """The job that each device gets: load the programs once, then summarise one clip at a time."""
         with ExitStack() as stack:
             stages = [
                 (
@@ -173,7 +184,8 @@ class Features:
             def segment(volumes: Sequence[Volume]) -> Segment:
                 leave_if_abandoned()
                 sums = [
-                    encode(located(*describe(x.levels))) for (describe, encode), x in zip(stages, volumes)
+                    encode(with_positions(*describe(x.levels)))
+                    for (describe, encode), x in zip(stages, volumes)
                 ]
                 return Segment(volumes[0].start, volumes[0].stop, volumes[0].rate, sums)
 
@@ -216,16 +228,17 @@ def _describer(
     return Describer(device, model, modality, thresholds)
 
 
-def added(earlier: Segment, later: Segment) -> Segment:
+def joined_segments(earlier: Segment, later: Segment) -> Segment:
+    """Two segments in a row as one."""
     return Segment(earlier.start, later.stop, later.rate, [a + b for a, b in zip(earlier.sums, later.sums)])
 
 
 def _vector(segments: Iterator[Segment]) -> np.ndarray:
-    return fused(reduce(added, segments).sums)
+    return fused(reduce(joined_segments, segments).sums)
 
 
 def _sample(batches: Iterator[np.ndarray], count: int, random: np.random.Generator) -> np.ndarray:
-    """At most `count` rows, drawn evenly from a stream of batches."""
+    """At most `count` rows, drawn evenly from a stream of batches: those with the lowest random keys."""
     kept: list[np.ndarray] = []
     keys = np.zeros(0)
     for batch in batches:

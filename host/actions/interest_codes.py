@@ -1,4 +1,9 @@
-"""Attention-gated sparse coding of video: learning it, and describing clips with it."""
+"""Attention-gated sparse coding of video: learning it, and describing clips with it.
+
+A detector of motion picks the strongest point in each tile of a frame. Patches around such points teach a
+dictionary, and a predictor that gives their sparse codes in one product. A clip is then described by the
+codes at its interest points alone, which is a small part of the work of coding it everywhere.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +35,15 @@ MOST_PATCHES = 40_000
 
 @dataclass(frozen=True, eq=False)
 class AttentionModel:
-    """A dictionary of patches of `shape` (frames, rows, columns), and a predictor of their codes."""
+    """Sparse codes of the patches at a clip's interest points. `learn` makes one.
+
+    Args:
+        dictionary: The atoms, [atom, input].
+        predictor: Gives a patch's codes without the iterative solver.
+        shape: A patch's (frames, rows, columns).
+        window: The (rows, columns) of the tiles, each of which has at most one interest point.
+        threshold: The least interest that a point must have.
+    """
 
     dictionary: np.ndarray
     predictor: Predictor
@@ -51,7 +64,24 @@ class AttentionModel:
         beta: float = 1.0,
         steps: int = 200,
     ) -> AttentionModel:
-        """Learn from the patches at the interest points of grey clips, each [time, y, x]."""
+        """Learn a dictionary and its predictor from the patches at the clips' interest points.
+
+        Args:
+            clips: Grey clips, each [time, y, x]: uint8, uint16, or real numbers from 0 to 1.
+            device: Where to compute. Default: that of `open_device`.
+            seed: Seeds the choice of patches and the starting atoms.
+            atoms: The size of the dictionary.
+            shape: A patch's (frames, rows, columns).
+            penalty: The weight of the codes' L1 norm. More gives sparser codes.
+            beta: The weight that draws the codes towards the predictor's, as for `learn_predictor`.
+            steps: Of learning the dictionary, and as many of learning the predictor.
+
+        Returns:
+            The model.
+
+        Raises:
+            InputError: A clip is not grey, or nothing moves in any of them.
+        """
         device = device or open_device()
         patches = interest_patches(clips, shape, device, seed)
         dictionary = learn_dictionary(patches, atoms, penalty, device, steps=steps, seed=seed)
@@ -61,27 +91,70 @@ class AttentionModel:
         return cls(dictionary, predictor.centred(), shape)
 
     def network(self, size: tuple[int, int], bits: int = FINEST) -> Network:
+        """Build the cortical network that finds interest points and codes them.
+
+        Args:
+            size: The frames' (rows, columns).
+            bits: The width of their pixels.
+
+        Returns:
+            A network with the layers `winners` and `codes`.
+        """
         frames, rows, columns = self.shape
         settings = (rows, columns), frames, self.window, self.threshold
         return attention_network(size, self.predictor, *settings, bits=bits)
 
     def describe(self, frames: np.ndarray, device: Device | None = None) -> Described:
-        """The codes [point, atom] of a clip's interest points, and their (t, y, x), each from 0 to 1."""
+        """Code a clip at its interest points.
+
+        Args:
+            frames: A grey clip, [time, y, x].
+            device: Where to compute. Default: that of `open_device`.
+
+        Returns:
+            The codes, [point, atom], and each point's (t, y, x) from 0 to 1.
+
+        Raises:
+            InputError: The clip is not grey frames.
+        """
         with self.describer(device) as describe:
             return describe(frames)
 
     @contextmanager
     def describer(self, device: Device | None = None) -> Iterator[Callable[[np.ndarray], Described]]:
-        """`describe` for many clips. Those of one size in a row share a program."""
-        with _Loader(self.network, device) as loader:
-            yield lambda frames: _described(loader.suiting(frames), frames)
+        """Keep the network loaded while many clips are described. Those of one size in a row share a program.
+
+        Args:
+            device: Where to compute. Default: that of `open_device`.
+
+        Returns:
+            A context that gives a function like `describe`, of a clip alone.
+        """
+        with _NetworkCache(self.network, device) as loader:
+            yield lambda frames: _described(loader.for_clip(frames), frames)
 
     def stored(self) -> Stored:
+        """Put the model into the form that `accel.store.save` writes.
+
+        Returns:
+            Its arrays by name, and its settings.
+        """
         description = {"shape": self.shape, "window": self.window, "threshold": self.threshold}
         return Stored(KIND, description, {"dictionary": self.dictionary, **vars(self.predictor)})
 
     @classmethod
     def restored(cls, stored: Stored) -> AttentionModel:
+        """Make a model from what `stored` gave.
+
+        Args:
+            stored: The content of a file, from `accel.store.load`.
+
+        Returns:
+            The model.
+
+        Raises:
+            InputError: It lacks an array or a setting.
+        """
         try:
             arrays, settings = stored.arrays, stored.description
             predictor = Predictor(arrays["weights"], arrays["bias"], arrays["gain"])
@@ -91,14 +164,14 @@ class AttentionModel:
             raise InputError(f"not an attention model: it has no {error}") from None
 
 
-class _Loader(Closing):
+class _NetworkCache(Closing):
     """Keeps the network that suits the last clip on the device."""
 
     def __init__(self, network: Callable[[tuple[int, int], int], Network], device: Device | None) -> None:
         self.network, self.device = network, device or open_device()
         self.loaded: dict[tuple[tuple[int, int], int], Cortex] = {}
 
-    def suiting(self, clip: np.ndarray) -> Cortex:
+    def for_clip(self, clip: np.ndarray) -> Cortex:
         if np.ndim(clip) != 3:
             raise InputError(f"a clip is grey frames, as [time, y, x], unlike shape {np.shape(clip)}")
         key = (clip.shape[1], clip.shape[2]), 8 if clip.dtype == np.uint8 else FINEST
@@ -164,9 +237,9 @@ def _interest_points(
     def detector(size: tuple[int, int], bits: int) -> Network:
         return Network(winners=winners(interest(input("image", size, bits=bits))))
 
-    with _Loader(detector, device) as loader:
+    with _NetworkCache(detector, device) as loader:
         for clip in clips:
-            cortex, places = loader.suiting(clip), [np.empty((0, 3))]
+            cortex, places = loader.for_clip(clip), [np.empty((0, 3))]
             gate = cortex.network["winners"]
             for frame, layers in enumerate(cortex.stream(clip)):
                 if layers:

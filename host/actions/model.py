@@ -12,7 +12,7 @@ from accel import store
 from accel.errors import InputError
 from accel.host.actions.attention import AttentionCodes
 from accel.host.actions.cache import VolumeCache
-from accel.host.actions.features import Features, Segment, Settings, added, fused
+from accel.host.actions.features import Features, Segment, Settings, fused, joined_segments
 from accel.host.actions.svm import Svm, fit_chi_square, fit_linear
 from accel.host.devices import Device
 from accel.host.files.video import Clip
@@ -60,6 +60,7 @@ class ActionModel:
         settings: Settings,
         progress: Progress = silent,
     ) -> ActionModel:
+        """Learn features from the clips, and then a classifier from their vectors and labels."""
         names, classes = np.unique(labels, return_inverse=True)
         if len(names) < 2:
             raise InputError(
@@ -80,15 +81,17 @@ class ActionModel:
         ]
 
     def _spans(self, segments: Iterator[Segment]) -> tuple[Span, list[Span]]:
+        """The label of a whole clip, and of each of its segments."""
         whole = next(segments)
         timeline = [self._labelled(whole)]
         for segment in segments:
             timeline.append(self._labelled(segment))
-            whole = added(whole, segment)
+            whole = joined_segments(whole, segment)
         return self._labelled(whole), timeline
 
     def _labelled(self, segment: Segment) -> Span:
         (scores,) = self.svm.scores(fused(segment.sums)[None])
+        # The classifier aims at 1 for a class and -1 for the others.
         label, score = self.labels[scores.argmax()], float(np.clip((scores.max() + 1) / 2, 0, 1))
         start, stop = segment.start, segment.stop
         return Span(start, stop, start / segment.rate, stop / segment.rate, label, score)

@@ -10,6 +10,8 @@ from accel import store
 from accel.errors import InputError
 
 _RIDGE = 0.03
+"""The penalty on the weights of the linear classifier, for vectors of unit length."""
+
 _PUBLISHED_C = 100.0
 
 

@@ -22,6 +22,7 @@ def to_points(rows: Tensor, projection: np.ndarray, mean: np.ndarray) -> Tensor:
 def nearest(points: Tensor, centres: Operand) -> Tensor:
     """(point, book): the closest of each book's centres, which are (book, word, dimension)."""
     words = as_tensor(centres)
+    # The least |p - w|^2 is the greatest p.w - |w|^2 / 2, which is a matrix product.
     closeness = einsum("nd,bkd->nbk", points, words) - 0.5 * (words * words).sum(-1)
     return closeness.named("assign").argmax(-1)
 
@@ -33,6 +34,7 @@ def word_sums(words: Tensor, present: Tensor, values: Operand, count: int) -> Te
     is 0 for the points that only fill a set up.
     """
     sets, _, books = words.shape
+    # Each set and book has its own run of bins, with one more at the end for the absent points.
     first = (count + 1) * np.arange(sets * books).reshape(sets, 1, books)
     bins = where(present[:, :, None], words, count) + first
     sums = scatter_add(sets * books * (count + 1), bins, values).named("accumulate")

@@ -1,4 +1,9 @@
-"""Trained layers as convolutions over (..., time, y, x, channel), and the descriptors of a stack."""
+"""Trained layers as convolutions over (..., time, y, x, channel), and the descriptors of a stack.
+
+A layer learns on whitened windows, but whitening and weights are both linear, so once trained they are one
+bank of filters. A layer is then a convolution, a root of the summed squares in each subspace, and a table
+that brings the result back to 8 bits for the next layer.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +27,10 @@ DESCRIPTOR = Format(16, 10)
 
 _RESPONSE = Format(16, 9)
 _ROOT_LIMIT = 8.0
+"""The response at which the activation `root` reaches 1."""
+
+_LARGEST_8BIT_WEIGHT = 126
+"""One short of 127, as a carried rounding error can add one."""
 
 
 @dataclass(frozen=True)
@@ -65,13 +74,13 @@ def project(patches: Tensor, filters: np.ndarray, mean: np.ndarray) -> Tensor:
     return einsum("...tyxc,ftyxc->...f", patches, kernel) - filters @ Whitening.MEAN.real(mean)
 
 
-def project_bytes(patches: Tensor, filters: np.ndarray, mean: np.ndarray) -> Tensor:
+def project_8bit(patches: Tensor, filters: np.ndarray, mean: np.ndarray) -> Tensor:
     """The same with 8-bit filters and a scale for each, which processors multiply twice as fast.
 
     Each weight's rounding error is carried into the next. A filter then still sums to zero, and its error
     lies at high frequencies, where video has little energy.
     """
-    steps = np.abs(filters).max(1) / 126
+    steps = np.abs(filters).max(1) / _LARGEST_8BIT_WEIGHT
     format = Format.holding(float(steps.max()), 15)
     scales = format.real(format.rounded(steps) + 1)
     integers = np.diff(np.rint(np.cumsum(filters, axis=1) / scales[:, None]), axis=1, prepend=0)
@@ -79,11 +88,12 @@ def project_bytes(patches: Tensor, filters: np.ndarray, mean: np.ndarray) -> Ten
 
 
 def _squash(p: np.ndarray, activation: str) -> np.ndarray:
+    """A subspace's response `p` as a level under 1."""
     return np.minimum(p if activation == "clip" else np.sqrt(p / _ROOT_LIMIT), LEVELS.real(LEVELS.high))
 
 
 def activate(u: Tensor, subspace: int, activation: str) -> Tensor:
-    """Each subspace's response, clipped at 1 or under a square root. Members lie a block of rows apart."""
+    """Each subspace's response, clipped at 1 or under a square root. `u` is ordered by member."""
     # Ending just short of a power of two lets the table use all its segments.
     domain = (0.0, (1.0 if activation == "clip" else _ROOT_LIMIT) * LEVELS.real(LEVELS.high).item())
     if subspace == 1:
@@ -93,7 +103,8 @@ def activate(u: Tensor, subspace: int, activation: str) -> Tensor:
     return table(sqrt(energy(members), _RESPONSE), lambda p: _squash(p, activation), domain, LEVELS)
 
 
-def _members_apart(layer: Layer) -> np.ndarray:
+def _filters_by_member(layer: Layer) -> np.ndarray:
+    """The first filter of every subspace, then every second one, and so on. Pooling then adds blocks."""
     size = layer.recipe.subspace
     return np.concatenate([layer.filters[member::size] for member in range(size)])
 
@@ -101,7 +112,7 @@ def _members_apart(layer: Layer) -> np.ndarray:
 def convolve(x: Tensor, layers: Sequence[Layer], activation: str) -> Tensor:
     """The last layer's activations. Each position is computed once, however many windows above share it."""
     for number, layer in enumerate(layers, 1):
-        u = project_bytes(unfold(x, layer.recipe), _members_apart(layer), layer.whitening.mean)
+        u = project_8bit(unfold(x, layer.recipe), _filters_by_member(layer), layer.whitening.mean)
         u = u.narrow(_RESPONSE).named(f"layer {number}")
         x = activate(u, layer.recipe.subspace, activation).named(f"layer {number} pool")
     return x
@@ -116,6 +127,7 @@ def window_below(block: Tensor, below: Sequence[Layer], layer: LayerRecipe, acti
 
 
 def whiten(patches: Tensor, whitening: Whitening) -> Tensor:
+    """Unfolded patches as the whitened vectors that a layer learns from."""
     return project(patches, whitening.real, whitening.mean).narrow(DATA[16]).named("whiten")
 
 
@@ -129,7 +141,7 @@ def descriptors(pixels: Tensor, layers: Sequence[Layer], recipe: Recipe) -> tupl
     parts = [outputs.narrow(DESCRIPTOR)]
     if recipe.components:
         leading = last.whitening.real[: recipe.components]
-        components = project_bytes(unfold(below, last.recipe), leading, last.whitening.mean)
+        components = project_8bit(unfold(below, last.recipe), leading, last.whitening.mean)
         parts.append(components.narrow(DESCRIPTOR).named("components"))
     if len(layers) > 1:
         norm = unfold(below.sum(-1, keepdims=True), last.recipe).sum((-4, -3, -2, -1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,6 +12,8 @@ Triple = tuple[int, int, int]
 """Along time, height and width."""
 
 LARGEST_WINDOW = 8192
+"""Values in a window. Their covariance then takes 512 MiB."""
+
 LARGEST_SAMPLE = 1 << 33
 """Bytes of patches."""
 
@@ -22,7 +25,24 @@ def _check_range(name: str, value: float | Triple, low: float, high: float) -> N
 
 @dataclass(frozen=True)
 class LayerRecipe:
-    """`window`, `stride` and `spacing` count positions of the layer below, which for layer 1 are pixels."""
+    """The shape of one ISA layer, and its optimiser's settings.
+
+    Extents are (time, y, x), in positions of the layer below, which for layer 1 are pixels.
+
+    Args:
+        window: What each unit sees.
+        stride: The step from one position of this layer to the next.
+        units: The filters, which are the rows of W. Windows are whitened to as many dimensions.
+        subspace: How many units are pooled into each output. It must divide `units`.
+        spacing: The step between the positions inside a window: its dilation.
+        steps: The optimiser's steps.
+        batch: The patches in each step.
+        rate: The first step's learning rate, from which it decays as a cosine.
+        momentum: The share of each step's velocity that the next keeps.
+
+    Raises:
+        InputError: A setting is outside its limits.
+    """
 
     window: Triple
     stride: Triple
@@ -47,10 +67,18 @@ class LayerRecipe:
 
     @property
     def outputs(self) -> int:
+        """The values at each position: one for each subspace."""
         return self.units // self.subspace
 
     def reach(self, positions: Triple) -> Triple:
-        """The extent below that gives so many positions of this layer."""
+        """Find the receptive field of a block of this layer's positions.
+
+        Args:
+            positions: The block's extent.
+
+        Returns:
+            The extent that it needs of the layer below.
+        """
         t, y, x = (
             (count - 1) * stride + (window - 1) * spacing + 1
             for count, stride, window, spacing in zip(positions, self.stride, self.window, self.spacing)
@@ -60,10 +88,27 @@ class LayerRecipe:
 
 @dataclass(frozen=True)
 class Recipe:
-    """`size` is the most that a frame's short side keeps.
+    """A stack of ISA layers, and how clips are prepared for it.
 
-    With `focus`, each few seconds of a clip are cropped to the actor and scaled to that (frames, height,
-    width). `components` whitened inputs of the last layer join its outputs in the descriptor.
+    Args:
+        layers: One to four layers, from the pixels upwards.
+        patches: How many are drawn from the clips to learn from.
+        size: Frames with a longer short side are reduced to this one.
+        colour: Read red, green and blue, and not grey.
+        focus: (frames, height, width) to which each few seconds are scaled, once cropped to the actor.
+            None leaves clips whole.
+        activation: Responses are `clip`ped at 1, or go under a square `root`.
+        components: The whitened inputs of the last layer that join its outputs in the descriptor.
+
+    Raises:
+        InputError: A setting is outside its limits, or a layer has too many units for its window.
+
+    Example:
+        >>> first = accel.LayerRecipe(window=(4, 8, 8), stride=(2, 2, 2), units=32)
+        >>> second = accel.LayerRecipe(window=(2, 2, 2), stride=(1, 1, 1), units=16, subspace=2)
+        >>> recipe = accel.Recipe((first, second), components=8)
+        >>> recipe.reach, recipe.descriptor_length
+        ((6, 10, 10), 16)
     """
 
     layers: tuple[LayerRecipe, ...]
@@ -81,19 +126,21 @@ class Recipe:
         _check_range("the frames that a patch spans", self.reach[0], 2, 256)
         if self.focus:
             _check_range("focus", self.focus, 2, 128)
-        largest = LARGEST_SAMPLE // (self.reach[0] * self.reach[1] * self.reach[2] * self.channels)
-        _check_range("patches", self.patches, 2 * max(max(x.batch, x.units) for x in self.layers), largest)
+        fewest_patches = 2 * max(max(layer.batch, layer.units) for layer in self.layers)
+        most_patches = LARGEST_SAMPLE // (math.prod(self.reach) * self.channels)
+        _check_range("patches", self.patches, fewest_patches, most_patches)
         for index, layer in enumerate(self.layers):
             inputs = self.inputs(index)
             _check_range(f"the values in layer {index + 1}'s window", inputs, layer.units + 1, LARGEST_WINDOW)
 
     @property
     def channels(self) -> int:
+        """Of a pixel: 3 in colour, and 1 in grey."""
         return 3 if self.colour else 1
 
     @property
     def reach(self) -> Triple:
-        """The frames, rows and columns that one descriptor sees."""
+        """The frames, rows and columns that one descriptor sees: its receptive field."""
         return reach(self.layers)
 
     @property
@@ -104,13 +151,29 @@ class Recipe:
 
     @property
     def descriptor_length(self) -> int:
+        """The last layer's outputs, and the whitened components beside them."""
         return self.layers[-1].outputs + self.components
 
     def of(self, modality: str) -> Recipe:
-        """The recipe for one modality's stack. Depth has no colour."""
+        """Adapt the recipe to one modality's stack.
+
+        Args:
+            modality: `image` or `depth`.
+
+        Returns:
+            The same recipe, but without colour for depth.
+        """
         return replace(self, colour=False) if self.colour and modality == "depth" else self
 
     def inputs(self, index: int) -> int:
+        """Count the values in a layer's window.
+
+        Args:
+            index: The layer, counted from 0.
+
+        Returns:
+            The window's positions times the outputs of the layer below, or times a pixel's channels.
+        """
         t, y, x = self.layers[index].window
         return t * y * x * (self.layers[index - 1].outputs if index else self.channels)
 

@@ -1,4 +1,10 @@
-"""One step of minibatch momentum on the ISA objective, with the rows of W kept orthonormal."""
+"""One step of minibatch momentum on the ISA objective, with the rows of W kept orthonormal.
+
+The units respond `u = W x` to a whitened patch, and a subspace of them `p = sqrt(eps + sum of u^2)`. The
+objective is the mean of p, so its gradient is `G = (u / p) x^T`. A step takes from G the part that would
+spoil `W W^T = I`, which leaves `G - (W G^T) W`, moves W against that with momentum, and restores the
+constraint with one Newton-Schulz step. All of it is matrix products, which is what the engine does best.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +20,7 @@ from accel.graph.tensor import Operand, Tensor
 from accel.ir.format import Format
 
 EPSILON = 1e-4
+"""Under the square root, where it keeps the slope finite at zero."""
 
 WEIGHTS = Format(16, 15)
 DATA = {16: Format(16, 9), 8: Format(8, 2)}
@@ -28,7 +35,12 @@ _VELOCITY = Format(16, 13)
 
 @dataclass(frozen=True)
 class Step:
-    """The states' next values, and the objective on the minibatch before the step."""
+    """What a learning rule returns for one minibatch.
+
+    Args:
+        updates: Each state's next value: the weights', and those of any state that the rule makes.
+        objective: A scalar, the objective on the minibatch before the step. It is drawn as the loss curve.
+    """
 
     updates: dict[Tensor, Tensor]
     objective: Tensor
@@ -56,7 +68,22 @@ def slope(u: Tensor, subspace: int, format: Format) -> Tensor:
 
 
 def orthonormalise(w: Tensor) -> Tensor:
-    """One Newton-Schulz step, which squares the error of rows that are nearly orthonormal."""
+    """Take one Newton-Schulz step, `1.5 W - 0.5 W W^T W`, towards orthonormal rows.
+
+    It squares the error of rows that are nearly orthonormal, so one after each small move keeps them so.
+
+    Args:
+        w: (units, inputs), with rows of about unit length.
+
+    Returns:
+        The corrected rows, in the weights' 16-bit format.
+
+    Example:
+        >>> w = accel.input("w", (2, 2), accel.Format(16, 15))
+        >>> graph = accel.Graph({"better": accel.orthonormalise(w)})
+        >>> round(float(graph.evaluate({"w": 0.9 * np.eye(2)})["better"][0, 0]), 3)
+        0.985
+    """
     gram = (w @ w.T).narrow(_UNIT).named("gram")
     return (1.5 * w - 0.5 * (gram @ w)).narrow(WEIGHTS).named("orthonormalise")
 

@@ -30,7 +30,7 @@ from accel.host.files.arrays import Entry, contents
 from accel.host.files.video import Clip
 from accel.host.files.video.discovery import files_of
 from accel.host.files.video.pixels import Stated
-from accel.host.files.video.screening import Progress, screen, silent
+from accel.host.files.video.screening import Progress, check_clips, silent
 from accel.host.workloads.isa.model import IsaModel
 from accel.version import __version__
 
@@ -62,7 +62,9 @@ def export_features(
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file; name a folder to write into")
     with claiming(folder):
-        sizes, skipped = screen(clips, lambda x: file_size(x, model), skip_bad=skip_bad, progress=progress)
+        sizes, skipped = check_clips(
+            clips, lambda x: file_size(x, model), skip_bad=skip_bad, progress=progress
+        )
         inputs, journal = files_of(clips), Journal(folder)
         refuse_overwriting(journal.path, inputs)
         model_digest, dtype = model.digest, record_type(model.recipe)

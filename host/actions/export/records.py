@@ -24,6 +24,7 @@ from accel.host.workloads.isa.patches import volumes
 
 
 def record_type(recipe: Recipe) -> np.dtype:
+    """A row of a file: where its patch is, its norm and its descriptor."""
     places = [(name, "<i4") for name in ("frame", "y", "x", "is_depth")]
     return np.dtype([*places, ("norm", "<f4"), ("descriptor", "<f4", (recipe.descriptor_length,))])
 

@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def blaming_file(path: Path) -> Iterator[None]:
     """Blame the file for the errors of its format's library, which are of many types."""
     try:
         yield
@@ -49,6 +49,7 @@ def is_matlab(path: Path) -> bool:
 
 
 def _format(path: Path) -> str:
+    """The suffix, but `.h5` for MATLAB's version 7.3, which is HDF5."""
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path}: is not a .npy, .npz or .mat file")
     if not is_matlab(path):
@@ -61,12 +62,13 @@ def _format(path: Path) -> str:
 def contents(path: Path) -> dict[str, Entry]:
     """The arrays in a file by name, which is empty in `.npy`. They are remembered, as MATLAB's take long."""
     status = path.stat()
-    with reading(path):
+    with blaming_file(path):
         return _contents(path, (status.st_ino, status.st_ctime_ns, status.st_size))
 
 
 @lru_cache(maxsize=1 << 14)
 def _contents(path: Path, version: tuple[int, ...]) -> dict[str, Entry]:
+    """`version` is only part of the key under which the answer is remembered."""
     format = _format(path)
     if format == ".npy":
         array = np.lib.format.open_memmap(path, "r")
@@ -96,6 +98,7 @@ def _class_of(dataset: Any) -> object:
 
 
 def _entry(member: IO[bytes]) -> Entry:
+    """An array in a `.npz`, from its header alone."""
     with member:
         short = np.lib.format.read_magic(member) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if short else np.lib.format.read_array_header_2_0
@@ -103,9 +106,9 @@ def _entry(member: IO[bytes]) -> Entry:
     return Entry(shape, dtype)
 
 
-def stream(path: Path, name: str) -> Any:
-    """An array to be read along its first axis, inside `reading`. MATLAB's has all its axes reversed."""
-    with reading(path):
+def open_array(path: Path, name: str) -> Any:
+    """An array to be read along its first axis, inside `blaming_file`. MATLAB's has all its axes reversed."""
+    with blaming_file(path):
         format, entry = _format(path), contents(path)[name]
         if entry.dtype.kind not in "buif":
             raise InputError(f"{path}: holds {entry.dtype}, not real numbers")
@@ -133,7 +136,7 @@ def _check_size(path: Path, entry: Entry) -> None:
 def read_array(path: Path, name: str) -> np.ndarray:
     """An array of real numbers, with the axes that its writer saw. That of a `.npy` stays on disk."""
     if not is_matlab(path):
-        return stream(path, name)
+        return open_array(path, name)
     _check_size(path, contents(path)[name])
-    with reading(path):
-        return np.asarray(stream(path, name)).T
+    with blaming_file(path):
+        return np.asarray(open_array(path, name)).T

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from accel.errors import InputError
-from accel.host.files.arrays.reading import Entry, contents, is_matlab, reading, stream
+from accel.host.files.arrays.reading import Entry, blaming_file, contents, is_matlab, open_array
 from accel.host.files.video.pixels import Page, Stated, check_size, range_of_type
 from accel.host.files.video.sequence import Layout
 
@@ -90,7 +90,7 @@ class ArrayPages:
     @cached_property
     def _array(self) -> Any:
         """The array with time first, which is MATLAB's with all its axes reversed."""
-        array = stream(self.path, self.name) if self.given is None else self.given
+        array = open_array(self.path, self.name) if self.given is None else self.given
         return np.asarray(array)[None] if self.still else array
 
     def layout(self) -> Layout:
@@ -98,11 +98,11 @@ class ArrayPages:
         return Layout(self.frames, self.height, self.width, colour, range_of_type(self.dtype), self.name)
 
     def count(self) -> int:
-        with reading(self.path):
+        with blaming_file(self.path):
             return len(self._array)
 
     def __iter__(self) -> Iterator[Page]:
-        with reading(self.path):
+        with blaming_file(self.path):
             for stored in self._array:
                 frame = np.asarray(stored).T if self.matlab else np.asarray(stored)
                 # MATLAB may store an array in a smaller type than the one that it declares.

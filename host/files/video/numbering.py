@@ -65,41 +65,43 @@ def _alternates(column: Column) -> bool:
 
 
 def _columns(series: Sequence[Path], texts: Sequence[str]) -> list[Column]:
-    """A field's values. `1.12` is one number if it is a time, and two if it is frame 12 of camera 1."""
-    if not all(re.fullmatch(r"\d+(\.\d+)?", text) for text in texts):
+    """A field's values. `1.12` is one column if it is a time, and two if it is frame 12 of camera 1."""
+    is_plain_number = all(re.fullmatch(r"\d+(\.\d+)?", text) for text in texts)
+    if not is_plain_number or not any("." in text for text in texts):
         return [[tuple(map(int, re.findall(r"\d+", text))) for text in texts]]
-    if not any("." in text for text in texts):
-        return [[(int(text),) for text in texts]]
-    times = [(Fraction(text),) for text in texts]
-    wholes, _, parts = zip(*(text.partition(".") for text in texts))
-    if not all(parts):
-        return [times]
-    counters = [[(int(digits),) for digits in half] for half in (wholes, parts)]
-    # Only a counter goes from 9 to 10: a time is written 1.1 beside 1.12, never 1.10.
-    unpadded = len(set(map(len, parts))) > 1 and not any(re.match(r"0\d", part) for part in parts)
-    if unpadded and any(re.fullmatch(r"[1-9]\d*0", part) for part in parts):
-        return list(counters)
+    if _is_decimal(series, texts):
+        return [[(Fraction(text),) for text in texts]]
+    return [[(int(text.split(".")[side]),) for text in texts] for side in (0, 1)]
+
+
+def _is_decimal(series: Sequence[Path], texts: Sequence[str]) -> bool:
+    """Whether the point in a field is a decimal point, and not a mark between two counters."""
+    wholes, _, tails = zip(*(text.partition(".") for text in texts))
+    if not all(tails):
+        return True
+    unpadded = len(set(map(len, tails))) > 1 and not any(re.match(r"0\d", tail) for tail in tails)
+    if unpadded and any(re.fullmatch(r"[1-9]\d*0", tail) for tail in tails):
+        # Only a counter goes from 9 to 10: beside 1.2, a time is written 1.1 and not 1.10.
+        return False
     if len(set(wholes)) > 1:
-        return [times] if _is_one_run_of_time(series, texts) else list(counters)
-    as_time, as_counter = (sorted(range(len(texts)), key=x.__getitem__) for x in (times, counters[1]))
-    if not unpadded or as_time == as_counter or _is_evenly_spaced(texts) or series_name(series[0]) == "#":
-        return [times]
-    if _is_evenly_spaced(parts):
-        return list(counters)
+        # Cameras 1.001 to 1.050 and 2.001 to 2.050 each count by one, with a leap between them.
+        steps, last_digit = _steps(texts), Fraction(1, 10 ** max(map(len, tails)))
+        return not (len(steps) > 1 and last_digit in steps and len(set(tails)) < len(tails))
+    orders_agree = sorted(tails, key=int) == sorted(tails)
+    is_bare_number = series_name(series[0]) == "#"
+    if not unpadded or orders_agree or is_bare_number or _is_evenly_spaced(texts):
+        return True
+    if _is_evenly_spaced(tails):
+        return False
     raise InputError(
         f"{series[0].parent}: names such as {series[0].name} and {series[-1].name} may end in a frame's "
         "number or in a fraction of a second, and the orders differ; pad them with zeros to one length"
     )
 
 
-def _is_one_run_of_time(series: Sequence[Path], texts: Sequence[str]) -> bool:
-    """Not so for `cam1.001` to `cam1.050` with `cam2.001` to `cam2.050`: each counts by one, then leaps."""
-    steps = {b - a for a, b in itertools.pairwise(sorted(map(Fraction, texts)))}
-    last_digit = Fraction(1, 10 ** max(len(text.partition(".")[2]) for text in texts))
-    parts = {text.partition(".")[2] for text in texts}
-    return not (len(steps) > 1 and last_digit in steps and len(parts) < len(series))
+def _steps(numbers: Sequence[str]) -> set[Fraction]:
+    return {later - earlier for earlier, later in itertools.pairwise(sorted(map(Fraction, numbers)))}
 
 
-def _is_evenly_spaced(texts: Sequence[str]) -> bool:
-    steps = {b - a for a, b in itertools.pairwise(sorted(map(Fraction, texts)))}
-    return len(texts) > 2 and len(steps) == 1
+def _is_evenly_spaced(numbers: Sequence[str]) -> bool:
+    return len(numbers) > 2 and len(_steps(numbers)) == 1

@@ -20,7 +20,7 @@ def silent(stage: str, done: int, total: int, remark: str) -> None:
     """The progress that shows nothing."""
 
 
-def screen(
+def check_clips(
     clips: Sequence[Clip], work: Callable[[Clip], Result], *, skip_bad: bool, progress: Progress = silent
 ) -> tuple[dict[Clip, Result], list[str]]:
     """The result of `work` for each good clip, and the messages of those that were left out."""

@@ -64,12 +64,13 @@ class Checkpoint:
         except InputError as error:
             raise InputError(f"{error}; move it away to start again") from None
 
-    def offer(self, snapshot: Snapshot) -> None:
+    def update(self, snapshot: Snapshot) -> None:
         self._unwritten = snapshot
         if time.monotonic() - self._written_at >= INTERVAL_SECONDS:
             self.flush()
 
     def flush(self) -> None:
+        """Write the latest snapshot now."""
         if self.path and self._unwritten:
             stored = self._unwritten.model.stored()
             states = {_STATE + name: array for name, array in self._unwritten.states.items()}
@@ -77,6 +78,7 @@ class Checkpoint:
         self._unwritten, self._written_at = None, time.monotonic()
 
     def finish(self, model: IsaModel) -> None:
+        """Write the finished model, and only then remove the checkpoint."""
         if self.output:
             model.save(self.output)
         self.discard()

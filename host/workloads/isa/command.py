@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -59,15 +58,14 @@ def layer_table(model: IsaModel) -> str:
     return table(("layer", "objective at start", "at end", "orthogonality error"), rows)
 
 
-def save_pictures(model: IsaModel, output: Path, *, replace: bool) -> list[Path]:
-    """Draw the filters and the loss beside a model. They `replace` only an earlier model's pictures."""
+def save_pictures(model: IsaModel, output: Path) -> list[Path]:
+    """Draw the filters and the loss beside a model. They replace only pictures that an earlier run drew."""
     from accel.files import unused_name
-    from accel.host.workloads.isa.pictures import save_curves, save_filters
+    from accel.host.workloads.isa.pictures import is_drawn_here, save_curves, save_filters
 
     written = []
     for name, save in (("filters", save_filters), ("loss", save_curves)):
-        usual = output.with_name(f"{output.stem}.{name}.png")
-        with nullcontext(usual) if replace else unused_name(usual) as path:
+        with unused_name(output.with_name(f"{output.stem}.{name}.png"), is_drawn_here) as path:
             save(model, path)
         written.append(path)
     return written
@@ -94,7 +92,7 @@ def train(
     from accel.host.files.video import find_clips
     from accel.host.workloads.isa import driver
 
-    started, retraining = time.perf_counter(), output.exists()
+    started = time.perf_counter()
     with (
         open_device(backend, engine=engine, scheduler=scheduler) as device,
         showing_progress() as progress,
@@ -110,7 +108,7 @@ def train(
             progress=progress,
         )
         cycles = getattr(device, "cycles", None)
-    files = [output, *(save_pictures(model, output, replace=retraining) if pictures else [])]
+    files = [output, *(save_pictures(model, output) if pictures else [])]
     seconds, clips = time.perf_counter() - started, model.source["clips"]
     note_skipped(model.source["skipped"])
     result = {

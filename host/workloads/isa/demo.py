@@ -62,9 +62,8 @@ def demo(
             missing[backend] = str(error)
 
     path = output / "model.accel"
-    retraining = path.exists()
     model.save(path)
-    files = [path, *save_pictures(model, path, replace=retraining)]
+    files = [path, *save_pictures(model, path)]
     identical = all(run["digest"] == model.digest for run in runs)
     if not identical:
         verdict = "THE BACKENDS DISAGREE; `accel check isa-step` finds where"

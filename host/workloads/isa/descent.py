@@ -1,4 +1,9 @@
-"""Running a learning rule's steps on a device."""
+"""Running a learning rule's steps on a device.
+
+One program takes one step. The minibatches lie on the device in numbered slots, and a state called `cursor`
+picks the next, so the device can take many steps without the host. If the minibatches do not all fit, they
+are sent a page of slots at a time. The host looks in a few times a second, to report and to checkpoint.
+"""
 
 from __future__ import annotations
 
@@ -23,6 +28,9 @@ Rule = Callable[[Tensor, Tensor, Tensor, LayerRecipe], Step]
 CURVE = Format(32, 16)
 
 _RUN_SECONDS = 0.25
+_MOST_STEPS_A_RUN = 1 << 16
+"""The device runs for about so long, and at most so many steps, before the host looks in."""
+
 _OWN_STATES = ("cursor", "curve")
 
 
@@ -65,7 +73,7 @@ def _program(layer: LayerRecipe, rule: Rule, slots: int) -> Program:
 
 
 def _filled(page: np.ndarray, slots: int) -> np.ndarray:
-    """Only a short page is copied."""
+    """A page with all its slots filled. A full one is not copied."""
     return page if len(page) == slots else np.resize(page, (slots, *page.shape[1:]))
 
 
@@ -85,21 +93,23 @@ def descend(
     with device.load(program) as session:
         for name, integers in descent.states.items():
             session.upload(name, integers)
-        resident, pace = None, 1
+        loaded_page, steps_a_run = None, 1
         while (done := len(descent.curve)) < layer.steps:
             page, cursor = divmod(done % count, slots)
             first = page * slots
-            if page != resident:
+            if page != loaded_page:
                 session.upload("patches", _filled(batches[first : first + slots], slots))
-                resident = page
+                loaded_page = page
             if "rates" in program.ports:
                 steps = range(done - cursor, done - cursor + slots)
                 session.upload("rates", descent.rates.take(steps, mode="clip"))
             session.upload("cursor", np.array(cursor))
-            repeat = min(pace, min(slots, count - first) - cursor, layer.steps - done)
+            left_in_page = min(slots, count - first) - cursor
+            repeat = min(steps_a_run, left_in_page, layer.steps - done)
             started = time.perf_counter()
             session.run(repeat)
-            pace = max(min(int(repeat * _RUN_SECONDS / (time.perf_counter() - started)), 1 << 16), 1)
+            steps_a_second = repeat / (time.perf_counter() - started)
+            steps_a_run = max(min(int(steps_a_second * _RUN_SECONDS), _MOST_STEPS_A_RUN), 1)
             curve = np.concatenate([descent.curve, session.download("curve")[cursor : cursor + repeat]])
             descent = Descent({name: session.download(name) for name in states}, descent.rates, curve)
             yield descent

@@ -19,7 +19,7 @@ from accel.files import claiming, nearest_existing, refuse_overwriting
 from accel.host.devices import Device, open_device
 from accel.host.files.video import Clip, find_clips
 from accel.host.files.video.discovery import Inputs, files_of
-from accel.host.files.video.screening import Progress, screen, silent
+from accel.host.files.video.screening import Progress, check_clips, silent
 from accel.host.workloads.isa.checkpoint import Checkpoint, Snapshot
 from accel.host.workloads.isa.descent import Rule, momentum_rule
 from accel.host.workloads.isa.model import IsaModel, TrainedLayer
@@ -29,6 +29,8 @@ from accel.host.workloads.isa.recipes import load_recipe
 from accel.host.workloads.isa.stack import DivergedError, train_layer
 
 Reader = Callable[[Clip, str, Recipe], Iterable[volumes.Volume]]
+
+_RESUME_CURE = "restore them, or train to another output path"
 
 
 def train(
@@ -86,9 +88,9 @@ def train(
         if earlier:
             before = _settings(earlier.model.recipe, earlier.model.source)
             _check_unchanged(before, _settings(settings, source))
-        with using(backend, engine) as device:
+        with device_for(backend, engine) as device:
             check = partial(_check, recipe=settings, decode=skip_bad)
-            usable, skipped = screen(clips, check, skip_bad=skip_bad, progress=progress)
+            usable, skipped = check_clips(clips, check, skip_bad=skip_bad, progress=progress)
             samples = sample(list(usable), settings, seed, progress)
             content = {modality: reservoir.content.hexdigest() for modality, reservoir in samples.items()}
             source |= {"clips": len(usable), "skipped": skipped, "content": content}
@@ -100,7 +102,7 @@ def train(
 
 
 @contextmanager
-def using(backend: str | Device | None, engine: str | Path | None = None) -> Iterator[Device]:
+def device_for(backend: str | Device | None, engine: str | Path | None = None) -> Iterator[Device]:
     """A device that the caller has opened, or one by name that is closed afterwards."""
     if isinstance(backend, Device):
         yield backend
@@ -122,6 +124,7 @@ def check_output(output: Path, inputs: Iterable[str | Path]) -> None:
 
 
 def _check(clip: Clip, recipe: Recipe, *, decode: bool) -> None:
+    """Raise if a clip cannot be trained on, before any long work."""
     frames = clip.frame_count
     for recording in volumes.recordings(clip).values():
         volumes.check_size(recording, recipe)
@@ -148,7 +151,7 @@ def sample(
         reservoir = samples[modality] = Reservoir(recipe.of(modality), np.random.default_rng(seed))
         for done, clip in enumerate(clips, 1):
             for volume in read(clip, modality, recipe):
-                reservoir.offer(volume.levels)
+                reservoir.add(volume.levels)
             progress(f"sampling {modality}", done, len(clips), "")
         if reservoir.moving < (needed := 2 * max(layer.units for layer in recipe.layers)):
             others = f" (and {len(clips) - 1} more)" if len(clips) > 1 else ""
@@ -170,6 +173,7 @@ def train_stacks(
     checkpoint: Checkpoint | None = None,
     earlier: Snapshot | None = None,
 ) -> IsaModel:
+    """Train each layer of each modality on its sampled patches, going on from `earlier` if there is one."""
     checkpoint = checkpoint or Checkpoint(None)
     layers: list[TrainedLayer] = list(earlier.model.layers) if earlier else []
     begun = (layers.pop(), earlier.states) if earlier and earlier.states else None
@@ -188,7 +192,7 @@ def train_stacks(
                     progress=progress,
                 )
                 for layer, states in stages:
-                    checkpoint.offer(Snapshot(IsaModel(recipe, (*layers, layer), source), states or {}))
+                    checkpoint.update(Snapshot(IsaModel(recipe, (*layers, layer), source), states or {}))
                 layers.append(layer)
                 begun = None
     except DivergedError:
@@ -202,10 +206,8 @@ def train_stacks(
     return model
 
 
-_RESUME_CURE = "restore them, or train to another output path"
-
-
 def _settings(recipe: Recipe, source: Mapping[str, Any]) -> dict[str, Any]:
+    """All that a resumed run must share with the first, under the names that a message gives."""
     values = asdict(recipe) | {"seed": source["seed"], "rule": source["rule"], "layers": len(recipe.layers)}
     for number, layer in enumerate(recipe.layers, 1):
         values |= {f"layer {number}'s {name}": value for name, value in asdict(layer).items()}

@@ -23,7 +23,11 @@ _FIGURES = ("objective_start", "objective", "orthogonality_error")
 
 @dataclass(frozen=True)
 class TrainedLayer(Layer):
-    """`curve` is each step's objective on its minibatch. The others are for patches not trained on."""
+    """A layer with the record of its training.
+
+    `rates` and `curve` have each step's learning rate and its objective on the minibatch, as integers.
+    `objective_start` and `objective` are measured before and after, on patches that were not trained on.
+    """
 
     modality: str
     number: int
@@ -40,18 +44,27 @@ class TrainedLayer(Layer):
 
     @property
     def learned(self) -> dict[str, np.ndarray]:
+        """The integers that decide its outputs, under their names in a file."""
         arrays = {"weights": self.weights, "whitening": self.whitening.matrix, "mean": self.whitening.mean}
         arrays["fraction"] = np.array([self.whitening.fraction])
         return {f"{self.modality}.{self.number}.{name}": array for name, array in arrays.items()}
 
     @property
     def report(self) -> dict[str, Any]:
+        """Its place and its figures, as plain values."""
         return {name: getattr(self, name) for name in ("modality", "number", *_FIGURES)}
 
 
 @dataclass(frozen=True)
 class IsaModel:
-    """One stack of layers for each modality. `source` says what it was trained on, and how."""
+    """A trained model, with one stack of layers for each modality. `train` makes one, and `load` reads one.
+
+    Args:
+        recipe: What it was trained with.
+        layers: Each stack's layers from the lowest, colour or grey before depth. A layer has `filters`, its
+            `objective` before and after training, and each step's `objectives`.
+        source: What it was trained on, and how: the seed, the rule, and the clips used and left out.
+    """
 
     recipe: Recipe
     layers: tuple[TrainedLayer, ...]
@@ -59,6 +72,7 @@ class IsaModel:
 
     @property
     def modalities(self) -> list[str]:
+        """Those that it has a stack for: `image`, `depth` or both."""
         return list(dict.fromkeys(layer.modality for layer in self.layers))
 
     @property
@@ -67,9 +81,22 @@ class IsaModel:
         return store.digest({name: array for layer in self.layers for name, array in layer.learned.items()})
 
     def stack(self, modality: str) -> list[TrainedLayer]:
+        """Pick out one modality's layers.
+
+        Args:
+            modality: `image` or `depth`.
+
+        Returns:
+            Its layers from the lowest, or none if the model lacks it.
+        """
         return [layer for layer in self.layers if layer.modality == modality]
 
     def stored(self) -> store.Stored:
+        """Put the model into the form that a `.accel` file holds.
+
+        Returns:
+            Its arrays by name, and a description in plain values.
+        """
         arrays: dict[str, np.ndarray] = {}
         for layer in self.layers:
             prefix = f"{layer.modality}.{layer.number}"
@@ -80,7 +107,18 @@ class IsaModel:
 
     @classmethod
     def restored(cls, stored: store.Stored, *, finished: bool = True) -> IsaModel:
-        """Unless it is `finished`, the last stack may lack layers."""
+        """Make a model from what `stored` gave, checking each array against the recipe.
+
+        Args:
+            stored: The content of a file.
+            finished: False for a checkpoint, whose last stack may lack layers.
+
+        Returns:
+            The model.
+
+        Raises:
+            InputError: The arrays or the layers do not fit the recipe.
+        """
         recipe = recipe_from(stored.description["recipe"])
         layers = tuple(_layer(stored, recipe, report) for report in stored.description["layers"])
         model = cls(recipe, layers, dict(stored.description["source"]))
@@ -92,11 +130,29 @@ class IsaModel:
         return model
 
     def save(self, path: str | Path) -> None:
+        """Write the model, in one step, so that a failure leaves the old file.
+
+        Args:
+            path: A `.accel` file.
+
+        Raises:
+            InputError: The path is a folder, or a read-only file.
+        """
         store.save(path, self.stored())
 
     @classmethod
     def load(cls, path: str | Path) -> IsaModel:
-        """The model in a file from `accel train`, or the features of one from `accel actions fit`."""
+        """Read a model.
+
+        Args:
+            path: A file from `accel train`, or one from `accel actions fit`, whose features are taken.
+
+        Returns:
+            The model.
+
+        Raises:
+            InputError: The file is missing or damaged, or holds no ISA features.
+        """
         stored = store.load(path, KIND, "actions")
         with store.restoring(path):
             if "recipe" not in stored.description:
@@ -105,6 +161,7 @@ class IsaModel:
 
 
 def arrays_under(stored: store.Stored, prefix: str) -> dict[str, np.ndarray]:
+    """A file's arrays whose names start with `prefix`, by the rest of their names."""
     return {name.removeprefix(prefix): x for name, x in stored.arrays.items() if name.startswith(prefix)}
 
 

@@ -9,16 +9,21 @@ from threadpoolctl import threadpool_limits
 from accel.algorithms.isa.network import LEVELS, Whitening
 from accel.ir.format import Format
 
+_BLOCK = 1024
+"""So many products of centred bytes are exact in float32, which BLAS multiplies twice as fast."""
+
+_ROUNDING_VARIANCE = 1 / 12
+"""Of a number that is rounded to a whole one."""
+
 
 def moments(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the covariance of 8- or 16-bit samples, each flattened, in their integers' units."""
     narrow = samples.dtype == np.uint8
-    # 1,024 products of centred bytes are exact in float32, which BLAS multiplies twice as fast.
     dtype, centre = (np.float32, 128) if narrow else (np.float64, 0)
     size = samples[0].size
     total, products = np.zeros(size), np.zeros((size, size))
-    for start in range(0, len(samples), 1024):
-        block: np.ndarray = samples[start : start + 1024].reshape(-1, size).astype(dtype)
+    for start in range(0, len(samples), _BLOCK):
+        block: np.ndarray = samples[start : start + _BLOCK].reshape(-1, size).astype(dtype)
         block -= centre
         total += block.sum(0)
         products += block.T @ block
@@ -37,13 +42,14 @@ def whitening_rows(covariance: np.ndarray, count: int) -> np.ndarray:
     rows = vectors.T[::-1]
     signs = np.sign(rows[np.arange(count), np.abs(rows).argmax(1)])
     # No direction is stretched further than the samples' own rounding noise warrants.
-    deviations = np.sqrt(np.maximum(variances[::-1], 1 / 12))
+    deviations = np.sqrt(np.maximum(variances[::-1], _ROUNDING_VARIANCE))
     return rows * (signs / deviations)[:, None]
 
 
 def fit_whitening(windows: np.ndarray, units: int) -> Whitening:
     """Whitening for windows of levels, after each has lost its own mean."""
     mean, covariance = moments(windows)
+    # Taking each window's mean from it centres the covariance's rows and columns.
     row_means = covariance.mean(1)
     covariance -= row_means[:, None] + row_means - row_means.mean()
     rows = np.ldexp(whitening_rows(covariance, units), LEVELS.fraction)

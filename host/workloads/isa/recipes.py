@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from accel.algorithms.isa.recipe import RECIPES, LayerRecipe, Recipe
 from accel.errors import InputError
-from accel.settings import base_named, check_names, folded, reading_toml
+from accel.settings import base_named, check_names, reading_toml, with_lower_case_keys
 
 Settings = TypeVar("Settings")
 
@@ -29,8 +29,9 @@ def load_recipe(recipe: str | Path | Recipe, base: str = "full") -> Recipe:
         layers = changes.get("layers", values["layers"])
         if not isinstance(layers, list | tuple) or not all(isinstance(layer, dict) for layer in layers):
             raise InputError("write each layer's settings under [[layers]]")
+        # A layer takes what it does not say from the base's layer of the same number, if there is one.
         inherited: list[dict[str, Any]] = [*values["layers"], *[{}] * len(layers)]
-        changes["layers"] = [old | folded(new) for old, new in zip(inherited, layers)]
+        changes["layers"] = [old | with_lower_case_keys(new) for old, new in zip(inherited, layers)]
         return recipe_from(values | changes)
 
 
@@ -49,6 +50,7 @@ def settings_from(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
 
 
 def _typed(key: str, value: Any, hint: Any) -> Any:
+    """A plain value as the type that `hint` names. TOML has no null, so `false` stands for None."""
     origin, options = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
         return None if value is None or value is False else _typed(key, value, options[0])

@@ -10,7 +10,20 @@ DESCRIPTION = "a simulated camera moving over scikit-learn's two sample photogra
 
 
 def camera_clips(frames: int = 150, height: int = 120, width: int = 160) -> dict[str, np.ndarray]:
-    """A grey clip for each photograph, by its name."""
+    """Make the built-in sample video: a simulated camera that pans, rolls and zooms over two photographs.
+
+    Args:
+        frames: The length of each clip.
+        height: The rows of a frame.
+        width: Its columns.
+
+    Returns:
+        Grey uint8 clips, (time, y, x), under the names of scikit-learn's photographs.
+
+    Example:
+        >>> {name: clip.shape for name, clip in accel.camera_clips(4, 24, 32).items()}
+        {'china': (4, 24, 32), 'flower': (4, 24, 32)}
+    """
     from importlib.metadata import distribution
 
     from PIL import Image
@@ -23,6 +36,7 @@ def camera_clips(frames: int = 150, height: int = 120, width: int = 160) -> dict
             photograph = file.convert("L").reduce(2)
         views = []
         for frame in range(frames):
+            # The four periods are different primes, so that the motion does not repeat.
             roll, zoom = 0.25 * math.sin(frame / 29), 0.9 + 0.1 * math.sin(frame / 17)
             x = photograph.width / 2 + 60 * math.sin(frame / 31)
             y = photograph.height / 2 + 25 * math.sin(frame / 13)

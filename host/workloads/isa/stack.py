@@ -1,4 +1,8 @@
-"""Training the layers of one stack, one after the other, on sampled blocks of pixels."""
+"""Training the layers of one stack, one after the other, on sampled blocks of pixels.
+
+Each block is as large as the top layer's receptive field. For a layer, the blocks' middles go through the
+layers below it, are whitened, and are then the patches of its gradient descent.
+"""
 
 from __future__ import annotations
 
@@ -30,9 +34,14 @@ _DIVERGED = 0.5
 """An orthogonality error from which one Newton-Schulz step after each move does not recover."""
 
 
+_HELD_OUT_PART, _MOST_HELD_OUT = 9, 10_000
+_STEPS_AVERAGED = 20
+"""For the objective that progress shows, as a single minibatch's is noisy."""
+
+
 def held_out(recipe: Recipe) -> int:
     """How many of the patches are kept for measuring the objective."""
-    return min(recipe.patches // 9, 10_000)
+    return min(recipe.patches // _HELD_OUT_PART, _MOST_HELD_OUT)
 
 
 def layer_windows(device: Device, recipe: Recipe, below: Sequence[Layer], blocks: np.ndarray) -> np.ndarray:
@@ -64,7 +73,10 @@ def train_layer(
     begun: tuple[TrainedLayer, dict[str, np.ndarray]] | None,
     progress: Progress,
 ) -> Iterator[tuple[TrainedLayer, dict[str, np.ndarray] | None]]:
-    """Yield the layer as it learns, with its states. The last has none, and has its final figures."""
+    """Yield the layer as it learns, with its states. The last has none, and has its final figures.
+
+    `begun` is the layer and its states from a checkpoint, if it is part way through.
+    """
     settings, number = recipe.layers[len(below)], len(below) + 1
     stage, trained_on = f"{modality} layer {number}", recipe.patches - held_out(recipe)
     progress(stage, 0, settings.steps, "whitening")
@@ -75,7 +87,8 @@ def train_layer(
     unseen = DATA[16].real(patches[trained_on:])
 
     if begun:
-        layer, descent = begun[0], Descent(begun[1], begun[0].rates, begun[0].curve)
+        layer, states = begun
+        descent = Descent(states, layer.rates, layer.curve)
     else:
         descent = Descent.start(settings, seed, number)
         start = objective(WEIGHTS.real(descent.weights), unseen, settings.subspace)
@@ -90,7 +103,8 @@ def train_layer(
                 f"{stage} diverged by step {len(now.curve)}; lower its rate or raise its batch"
             )
         yield layer, now.states
-        progress(stage, len(now.curve), settings.steps, f"objective {layer.objectives[-20:].mean():.4f}")
+        recent = layer.objectives[-_STEPS_AVERAGED:].mean()
+        progress(stage, len(now.curve), settings.steps, f"objective {recent:.4f}")
 
     weights = WEIGHTS.real(layer.weights)
     final = objective(weights, unseen, settings.subspace)

@@ -64,6 +64,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"file,class\na.avi,x", "no header with the columns path and label"),
         (b"path,label\n", "lists no clips"),
         (b"path,label\na.avi,", "line 2: needs both"),
+        (b"path,label\na.avi,#REF!", "line 2: its label is a spreadsheet's error"),
         (b"path,label\na,b.avi,x", "line 2: has more cells"),
         (b"path,label\na.avi,Wave\nb.avi,wave", "line 3: 'wave' was written 'Wave'"),
         (b"path,label\na.avi,x\n./a.avi,y", "listed twice"),

@@ -114,7 +114,7 @@ def test_the_cache_has_a_cap_that_changes_no_result(devices, fitted, dataset):
     features, clips = fitted.model_.features, accel.find_clips(dataset)[:6]
     whole, capped = VolumeCache(), VolumeCache(4000)
     for cache in (whole, capped):
-        cache.admit(clips, features.recipe)
+        cache.preload(clips, features.recipe)
     held = [isinstance(capped.read(clip, "depth", features.recipe), list) for clip in clips]
     assert any(held) and not all(held)
     assert np.array_equal(*(features.vectors(devices("numpy"), clips, cache) for cache in (whole, capped)))

@@ -192,8 +192,9 @@ def test_a_journal_that_names_no_clips_is_still_understood(models):
 
 def test_training_replaces_only_its_own_pictures(command):
     Path("new.loss.png").write_text("the user's own")
-    files = command("train clip.npy --recipe recipe.toml -o new.accel --backend numpy")["files"]
-    assert files[1:] == ["new.filters.png", "new.loss-2.png"]
+    for _ in range(2):
+        files = command("train clip.npy --recipe recipe.toml -o new.accel --backend numpy")["files"]
+        assert files[1:] == ["new.filters.png", "new.loss-2.png"]
     assert Path("new.loss.png").read_text() == "the user's own"
 
 
@@ -251,7 +252,7 @@ def builds(monkeypatch):
 
 
 def simulated(design):
-    path = verilator.build("top", design, lambda: {"top.v": design}, [])
+    path = verilator.build("top", lambda text: {"top.v": text}, [design], [])
     return path.read_text().split()[-1] if os.access(path, os.X_OK) else None
 
 

@@ -1,19 +1,30 @@
-"""Depth as brightness: nearer is brighter, around the median."""
+"""Depth as brightness: nearer is brighter, around the median.
+
+The median distance becomes mid-grey, and others differ from it by their share of that distance, so an actor
+looks the same from near and from far. Black is kept for the background.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
-from accel.host.workloads.isa.patches.focus import solid
+from accel.host.workloads.isa.patches.focus import without_thin_lines
 
 _ACTOR_GAIN = 4
 """A body's depth varies by an eighth of its distance either way, and a whole scene's by half."""
 
+_MID_GREY, _DARKEST = 128, 26
+"""The farthest surface is still a tenth of white, so that it stands out from the background."""
+
+_SAMPLE_STEP = 4
+"""Holes are counted, and the median is taken, on every fourth row and column."""
+
 
 def is_segmented(depth: np.ndarray) -> bool:
-    """Whether there are so many holes that they are a removed background, and not the sensor's dropouts."""
-    sample = depth[:, ::4, ::4]
-    return bool(3 * np.count_nonzero(sample) < 2 * sample.size)
+    """Whether over a third is holes: a background that was removed, and not the sensor's dropouts."""
+    sample = depth[:, ::_SAMPLE_STEP, ::_SAMPLE_STEP]
+    holes = sample.size - np.count_nonzero(sample)
+    return bool(3 * holes > sample.size)
 
 
 def depth_levels(depth: np.ndarray, focused: bool) -> np.ndarray:
@@ -25,10 +36,11 @@ def depth_levels(depth: np.ndarray, focused: bool) -> np.ndarray:
 
 
 def _levels(depth: np.ndarray, gain: int) -> np.ndarray:
-    sample = depth[:, ::4, ::4]
+    sample = depth[:, ::_SAMPLE_STEP, ::_SAMPLE_STEP]
     median = int(np.median(sample[sample > 0])) if sample.any() else 1
     distances = np.arange(int(depth.max()) + 1)
-    table = np.clip(128 + 256 * gain * (median - distances) // median, 26, 255).astype(np.uint8)
+    nearness = 256 * gain * (median - distances) // median
+    table = np.clip(_MID_GREY + nearness, _DARKEST, 255).astype(np.uint8)
     table[0] = 0
     return table.take(depth)
 
@@ -44,8 +56,13 @@ def _without_dropouts(frame: np.ndarray) -> np.ndarray:
 
 
 def _without_backdrop(depth: np.ndarray) -> np.ndarray:
+    """Make holes of all that lies over a fifth further away than the actor.
+
+    The actor is where the distance changes by over a sixteenth, and stands at the upper quartile of those
+    pixels' nearest distances.
+    """
     nearest, farthest = depth.min(0), depth.max(0)
-    moving = solid((farthest - nearest > nearest // 16) & (nearest > 0))
+    moving = without_thin_lines((farthest - nearest > nearest // 16) & (nearest > 0))
     if not moving.any():
         return depth
     actor = int(np.percentile(nearest[moving], 75, method="lower"))

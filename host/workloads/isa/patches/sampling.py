@@ -1,4 +1,8 @@
-"""Drawing patches from a stream of volumes, in memory that follows their number alone."""
+"""Drawing patches from a stream of volumes, in memory that follows their number alone.
+
+This is weighted reservoir sampling with replacement. A new volume takes over each slot with the probability
+of its share of all the motion so far, and fills it with one of its own patches, drawn by motion too.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +18,12 @@ _SATURATED = 1024
 """Mean squared frame differences. Under the first a patch is never drawn; past the second, as at a
 cut between scenes, it is drawn no more often."""
 
+_COPIED_AT_ONCE = 4096
+"""Patches. It bounds the temporary array that indexing makes."""
+
 
 def _window_sums(values: np.ndarray, window: Triple) -> np.ndarray:
+    """The sum under the window at each of its positions, one axis at a time."""
     for axis, length in enumerate(window):
         moved = np.moveaxis(values, axis, 0)
         count = len(moved) - length + 1
@@ -27,7 +35,7 @@ def _window_sums(values: np.ndarray, window: Triple) -> np.ndarray:
 
 
 class Reservoir:
-    """Independent draws from all that was offered, each patch in proportion to how much it moves.
+    """Independent draws from all the volumes that were added, each patch in proportion to how much it moves.
 
     Most patches of real video are still or empty, and would teach nothing but the sensor's noise.
     """
@@ -39,9 +47,10 @@ class Reservoir:
         self.moving = 0
         """How many different patches could have been drawn."""
         self.content = hashlib.sha256()
+        """Of all the pixels seen, by which a resumed run knows its inputs."""
         self._weight = 0
 
-    def offer(self, levels: np.ndarray) -> None:
+    def add(self, levels: np.ndarray) -> None:
         self.content.update(str(levels.shape).encode() + levels.tobytes())
         frames, rows, columns = self.reach
         if len(levels) < frames:
@@ -60,6 +69,6 @@ class Reservoir:
         slots = self.random.choice(len(self.patches), count, replace=False)
         drawn = np.searchsorted(running, np.sort(self.random.integers(0, total, count)), "right")
         blocks = sliding_window_view(np.ascontiguousarray(levels), self.patches.shape[1:])[:, :, :, 0]
-        for start in range(0, count, 4096):
-            part = slice(start, start + 4096)
+        for start in range(0, count, _COPIED_AT_ONCE):
+            part = slice(start, start + _COPIED_AT_ONCE)
             self.patches[slots[part]] = blocks[np.unravel_index(drawn[part], weights.shape)]

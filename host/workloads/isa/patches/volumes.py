@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,10 @@ USUAL_RATE = 25.0
 """Frames a second of clips that state none."""
 
 _CHUNK_FRAMES = 32
+"""About how far each volume without focus advances."""
+
+_SHORTEST_SEGMENT, _LONGEST_SEGMENT = 8, 512
+"""Frames, whatever rate a file claims."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,7 @@ def modalities(clips: Sequence[Clip]) -> list[str]:
 
 
 def recording(clip: Clip, modality: str) -> Clip:
+    """A clip's recording of one modality. The error says how to give it."""
     found = recordings(clip)
     if modality not in found:
         if modality == "depth":
@@ -84,6 +90,7 @@ def frame_size(clip: Clip, recipe: Recipe) -> tuple[int, int]:
 
 
 def check_size(clip: Clip, recipe: Recipe) -> None:
+    """Raise if the frames are smaller than a patch. A focus scales any frame to its own size."""
     (height, width), (_, rows, columns) = frame_size(clip, recipe), recipe.reach
     if not recipe.focus and (height < rows or width < columns):
         raise InputError(
@@ -99,24 +106,27 @@ def volumes(clip: Clip, modality: str, recipe: Recipe) -> Iterator[Volume]:
     size, rate = frame_size(source, recipe), clip.header.rate or USUAL_RATE
     frames = source.frames(mode, size)
     if recipe.focus:
-        pieces = _segments(frames, segment_length(clip))
+        runs = _segments(frames, segment_length(clip))
     else:
         check_size(source, recipe)
-        pieces = _chunks(frames, recipe)
-    for start, stack in pieces:
+        runs = _chunks(frames, recipe)
+    for start, stack in runs:
         levels = depth_levels(stack, bool(recipe.focus)) if mode == "depth" else stack
         levels = levels.reshape(*levels.shape[:3], -1)
         if recipe.focus:
-            levels = focus.on_actor(levels, recipe, cut_out=mode == "depth" and is_segmented(stack))
+            levels = focus.cropped_to_actor(levels, recipe, cut_out=mode == "depth" and is_segmented(stack))
         yield Volume(levels, start, start + len(stack), rate)
 
 
 def segment_length(clip: Clip) -> int:
-    return min(max(round(SEGMENT_SECONDS * (clip.header.rate or USUAL_RATE)), 8), 512)
+    """The frames that each focused volume is made from."""
+    frames = round(SEGMENT_SECONDS * (clip.header.rate or USUAL_RATE))
+    return min(max(frames, _SHORTEST_SEGMENT), _LONGEST_SEGMENT)
 
 
 def _chunk_advance(recipe: Recipe) -> int:
-    return -(-_CHUNK_FRAMES // recipe.stride[0]) * recipe.stride[0]
+    """A whole number of strides, so that the patches of all the volumes lie on one grid."""
+    return math.ceil(_CHUNK_FRAMES / recipe.stride[0]) * recipe.stride[0]
 
 
 def chunk_length(recipe: Recipe) -> int:

@@ -94,7 +94,7 @@ def test_moments_are_exact_in_any_order(dtype):
 def test_patches_come_from_all_that_moves_and_nothing_else(frames, recipe):
     reservoir = Reservoir(replace(recipe, patches=2000), np.random.default_rng(0))
     for levels in (frames // 2, np.repeat(frames[:1], 50, 0), frames // 2 + 128):
-        reservoir.offer(levels[..., None])
+        reservoir.add(levels[..., None])
     assert np.ptp(reservoir.patches, axis=1).any((1, 2, 3)).all()
     assert np.mean(reservoir.patches.max((1, 2, 3, 4)) >= 128) == pytest.approx(0.5, abs=0.04)
 
