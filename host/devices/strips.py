@@ -91,8 +91,10 @@ class StripSession(StagedSession):
         # A result waits for the stage's end if another strip may read or store the same elements.
         stores = Counter(view.buffer for kernel, _ in kernels(stage.steps) for view in kernel.writes)
         delayed: list[tuple[Owned, np.ndarray]] = []
-        for piece in pieces(stage, fed, wanted):
-            for part, values in self._run_strip(piece):
+        # A strip holds the first content of its buffers, so each is let go once it has run.
+        strips = pieces(stage, fed, wanted)
+        while strips:
+            for part, values in self._run_strip(strips.pop()):
                 if part.target.buffer in fed or stores[part.target.buffer] > 1:
                     delayed.append((part, values))
                 else:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from accel import imaging
 from accel.errors import InputError
@@ -24,7 +25,6 @@ from accel.host.workloads.imaging.finding import Detection, Detector, strongest_
 from accel.host.workloads.imaging.pipeline import Pipeline
 
 Box = tuple[int, int, int, int]
-Conversion = Callable[[np.ndarray], np.ndarray]
 
 DISPARITY_STEPS = 256
 """Levels of a 16-bit picture for each pixel of disparity, as in the KITTI benchmark."""
@@ -42,10 +42,14 @@ class ImageJob:
     def transform(self, operator: str, paths: Sequence[Path], **options: Any) -> None:
         """Apply an operator whose result is a picture."""
         images = self._read(paths, ".npy", *PICTURES)
-        result = self._apply(operator, paths, images, **options)
         depth = images[0].dtype
-        white = np.iinfo(depth).max
-        self._save(result, lambda row: np.floor(abs(row) + 0.5).clip(0, white).astype(depth))
+        result = self._apply(operator, paths, images, **options)
+        # Encoding takes several copies of the picture, so nothing else of that size is kept through it.
+        del images
+        if self._writes_picture and result.dtype != depth:
+            white = np.iinfo(depth).max
+            result = _by_rows(lambda row: np.floor(abs(row) + 0.5).clip(0, white), result, depth)
+        self._save(result)
 
     def describe(self, path: Path, **options: Any) -> None:
         self._save(self._apply("hog", [path], self._read([path], ".npy"), **options))
@@ -54,7 +58,9 @@ class ImageJob:
         holders = (".npy", ".png", ".tif", ".tiff", ".pgm") if disparities <= DISPARITY_STEPS else (".npy",)
         images = self._read([left, right], *holders)
         result = self._apply("disparity", [left, right], images, disparities=disparities, block=block)
-        self._save(result, lambda row: (row * float(DISPARITY_STEPS)).clip(0, 65535).astype(np.uint16))
+        if self._writes_picture:
+            result = _by_rows(lambda row: (row * float(DISPARITY_STEPS)).clip(0, 65535), result, np.uint16)
+        self._save(result)
 
     def corners(
         self, path: Path, count: int, quality: float, spacing: float, **options: Any
@@ -111,17 +117,18 @@ class ImageJob:
         self.digest = _digest(result)
         return result
 
-    def _save(self, values: np.ndarray, to_pixels: Conversion | None = None) -> None:
-        """Write an array as it is, or as a picture through `to_pixels`."""
+    @property
+    def _writes_picture(self) -> bool:
+        return self.output is not None and self.output.suffix.lower() != ".npy"
+
+    def _save(self, values: np.ndarray) -> None:
         assert self.output
-        if to_pixels is None or self.output.suffix.lower() == ".npy":
-            write_arrays(
-                self.output,
-                {"": values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values},
-            )
-            return
-        with replacing(self.output) as scratch:
-            write_picture(scratch, _by_rows(to_pixels, values))
+        if self._writes_picture:
+            with replacing(self.output) as scratch:
+                write_picture(scratch, values)
+        else:
+            stored = values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
+            write_arrays(self.output, {"": stored})
 
     def _save_list(
         self, header: Sequence[str], rows: Sequence[Sequence[Any]], image: np.ndarray, boxes: Sequence[Box]
@@ -149,9 +156,12 @@ def _digest(values: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(values)).hexdigest()
 
 
-def _by_rows(convert: Conversion, values: np.ndarray) -> np.ndarray:
+def _by_rows(convert: Callable[[np.ndarray], np.ndarray], values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """Converting passes through float64, in which the largest picture would take 1.5 GiB at each step."""
-    return np.stack([convert(row) for row in values])
+    pixels = np.empty(values.shape, dtype)
+    for y, row in enumerate(values):
+        pixels[y] = convert(row)
+    return pixels
 
 
 def _read_weights(path: Path) -> np.ndarray:
@@ -171,7 +181,7 @@ def _marked(image: np.ndarray, boxes: Sequence[Box]) -> np.ndarray:
     from PIL import Image, ImageDraw
 
     gain = 1 if image.dtype == np.uint8 else 255 / max(int(image.max()), 1)
-    picture = Image.fromarray(_by_rows(lambda row: (row * gain).astype(np.uint8), image)).convert("RGB")
+    picture = Image.fromarray(_by_rows(lambda row: row * gain, image, np.uint8)).convert("RGB")
     pen = ImageDraw.Draw(picture)
     for x, y, width, height in boxes:
         pen.rectangle((x, y, x + width - 1, y + height - 1), outline="red")
