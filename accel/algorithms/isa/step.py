@@ -81,8 +81,8 @@ def orthonormalise(w: Tensor) -> Tensor:
     Example:
         >>> w = accel.input("w", (2, 2), accel.Format(16, 15))
         >>> graph = accel.Graph({"better": accel.orthonormalise(w)})
-        >>> round(float(graph.evaluate({"w": 0.9 * np.eye(2)})["better"][0, 0]), 3)
-        0.985
+        >>> round(float(graph.evaluate({"w": 0.9 * np.eye(2)})["better"][0, 0]), 4)
+        0.9855
     """
     gram = (w @ w.T).narrow(_UNIT).named("gram")
     return (1.5 * w - 0.5 * (gram @ w)).narrow(WEIGHTS).named("orthonormalise")

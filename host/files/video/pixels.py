@@ -118,7 +118,9 @@ def check_size(path: Path, height: int, width: int) -> None:
 
 def is_named_depth(path: Path) -> bool:
     """Whether a clip's name, or the folder that it lies in, says that it is depth."""
-    return "depth" in path.name.lower() or path.absolute().parent.name.lower() == "depth"
+    # An array in memory lies in no folder.
+    in_depth_folder = path.exists() and path.absolute().parent.name.lower() == "depth"
+    return in_depth_folder or "depth" in path.name.lower()
 
 
 def unsigned_mode(*, colour: bool, deep: bool) -> Mode:
