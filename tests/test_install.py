@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from accel.errors import UnavailableError
 from accel.host.workloads.isa.sample_clip import camera_clips
 from tests.support.clips import write_video
+from tests.support.manual import PAGES
 
 ROOT = Path(__file__).parent.parent
 
@@ -102,3 +105,12 @@ def test_an_installed_copy_works(tmp_path, sources, project, devices, way, pytho
     assert accel("sim", "conv:size=24", "--engine", "tiny")["cycles"] == pytest.approx(
         predicted["cycles"], rel=0.1
     )
+
+
+def test_the_hint_for_an_extra_says_where_the_project_is():
+    message = str(UnavailableError.lacking("cocotb", "sim"))
+    assert re.findall(r"pip install '(.*?)'", message) == [".[sim]", "subspace-accel[sim] @ git+URL"]
+    for page in PAGES:
+        assert not re.search(
+            r"pip install '?subspace-accel(\[[\w,]+\])?(?![\[\w ]*@)['\s]", page.read_text()
+        ), page
