@@ -27,6 +27,8 @@ from accel.host.files.video.writing import video_writer
 SIDE = math.isqrt(LARGEST_FRAME)
 FLOW_SIZE = (2304, 4096)
 TILE = 256
+LONG_CLIP = 48
+"""Frames: more than an encoder looks ahead."""
 
 FILTERS = ("gradient", "mean", "gaussian", "laplacian", "dilate", "diffuse")
 COMMANDS = {
@@ -37,8 +39,9 @@ COMMANDS = {
     "hog": "image hog a.png -o out.npy",
     "detect": "image detect a.png --template sign.png -o out.tif",
     "signs": "signs a.png --weights {data}/speedsign -o out.tif",
-    "flow": "flow clip.mp4 -o flow --picture flow.mp4",
-    "quotient": "flow clip.mp4 --method quotient -o quotient --picture quotient.mp4",
+    "flow": "flow short.mp4 -o flow",
+    "flow-videos": "flow long.mp4 -o flow.mp4 --confidence confidence.mp4",
+    "quotient": "flow short.mp4 --method quotient -o quotient --picture quotient.mp4",
 }
 
 
@@ -47,9 +50,10 @@ def write_inputs(folder: Path) -> None:
     tile = imaging.scenes.texture(random, (TILE, TILE), bits=16, channels=3)
     write_picture(folder / "a.png", np.tile(tile, (SIDE // TILE, SIDE // TILE, 1)))
     write_picture(folder / "sign.png", imaging.scenes.emblem(48))
-    with video_writer(folder / "clip.mp4", FLOW_SIZE, 25) as append:
-        for frame in flow.moving_texture(random, (3, TILE, TILE)):
-            append(np.tile(frame, np.floor_divide(FLOW_SIZE, TILE)))
+    for name, frames in (("short.mp4", 3), ("long.mp4", LONG_CLIP)):
+        with video_writer(folder / name, FLOW_SIZE, 25) as append:
+            for frame in flow.moving_texture(random, (frames, TILE, TILE)):
+                append(np.tile(frame, np.floor_divide(FLOW_SIZE, TILE)))
 
 
 def peak_and_seconds(arguments: list[str], folder: Path) -> tuple[float, float]:

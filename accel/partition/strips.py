@@ -9,17 +9,16 @@ strip would need all of a tensor, as after a picture's minimum and maximum.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from accel.ir.axes import with_views
 from accel.ir.lifetimes import buffers_of, is_transient, lifetimes
-from accel.ir.placement import ceil_div
 from accel.ir.program import Loop, Program, Step, kernels
-from accel.ir.view import Buffer, Shape, View, span
+from accel.ir.view import Buffer
 from accel.partition.cuts import Cutter, scatters
+from accel.partition.pieces import Piece, pieces
 from accel.partition.planning import Partition, Repeat, Stage
 from accel.partition.windows import windows
 
@@ -123,52 +122,15 @@ def _cut_stage(steps: Sequence[Step], axis: int, count: int, room: int) -> Stage
     return Stage(chosen, {kernel: cutter.cuts[kernel] for kernel, _ in kernels(chosen)})
 
 
-def with_own_margins(program: Program) -> Program:
-    """The same program, with a margin of its own for each plane of a padded tensor.
-
-    Lowering lets the margin under one plane be the margin over the next. A strip is the same places of every
-    plane, so such a buffer could not be cut until its planes are moved apart.
-    """
-    uses: dict[Buffer, list[tuple[View, Shape, bool]]] = {}
-    for kernel, _ in kernels(program.steps):
-        for views, is_written in ((kernel.reads, False), (kernel.writes, True)):
-            for view in views:
-                if view.buffer.role == "temporary" and view.buffer.fill is not None:
-                    uses.setdefault(view.buffer, []).append((view, kernel.extents, is_written))
-    layouts = {}
-    for buffer, each in uses.items():
-        if pitches := _pitches(buffer, each):
-            old, new = pitches
-            layouts[buffer] = old, new, replace(buffer, size=ceil_div(buffer.size, old) * new)
-
-    def moved(view: View) -> View:
-        if view.buffer not in layouts:
-            return replace(view, dynamic=view.dynamic and moved(view.dynamic))
-        old, new, buffer = layouts[view.buffer]
-        strides = tuple(stride if stride % old else stride // old * new for stride in view.strides)
-        return View(buffer, view.offset // old * new + view.offset % old, strides)
-
-    def rebuilt(step: Step) -> Step:
-        if isinstance(step, Loop):
-            return Loop(step.count, tuple(map(rebuilt, step.body)))
-        return with_views(step, step.shape, moved)
-
-    return Program(program.ports, tuple(map(rebuilt, program.steps)))
-
-
-def _pitches(buffer: Buffer, uses: list[tuple[View, Shape, bool]]) -> tuple[int, int] | None:
-    """The distance between a buffer's planes as it is and as it should be, if they share only margins."""
-    if any(view.dynamic for view, _, _ in uses):
-        return None
-    written, shape, _ = next((use for use in uses if use[2]), uses[0])
-    axes = sorted((abs(stride), extent) for stride, extent in zip(written.strides, shape) if extent > 1)
-    if len(axes) < 3 or not (pitch := axes[2][0]):
-        return None
-    first_written, end = math.inf, 0
-    for view, extents, is_written in uses:
-        within = tuple(stride if stride % pitch else 0 for stride in view.strides)
-        first, last = span(View(buffer, view.offset % pitch, within), extents)
-        if first < 0 or (is_written and last >= pitch):
-            return None
-        first_written, end = min(first_written, first if is_written else math.inf), max(end, last + 1)
-    return (pitch, end) if pitch < end <= pitch + first_written else None
+def strips_of(stage: Stage, fed: Collection[Buffer], wanted: Collection[Buffer]) -> Iterator[Piece]:
+    """As `pieces`, but made one at a time, since each holds the first content of its buffers."""
+    if not stage.cuts:
+        yield from pieces(stage, fed, wanted)
+        return
+    for share in range(len(next(iter(stage.cuts.values())).owned)):
+        one = slice(share, share + 1)
+        cuts = {
+            kernel: replace(cut, indices=(cut.indices[0][one], cut.indices[1][one]), owned=cut.owned[one])
+            for kernel, cut in stage.cuts.items()
+        }
+        yield from pieces(Stage(stage.steps, cuts), fed, wanted)

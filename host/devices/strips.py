@@ -12,9 +12,10 @@ from accel.host.devices.session import Session
 from accel.host.devices.split import StagedSession
 from accel.ir.program import Program, kernels
 from accel.ir.view import Buffer
-from accel.partition.pieces import Owned, Piece, pieces
+from accel.partition.pieces import Owned, Piece
 from accel.partition.planning import Partition, Stage, stages
-from accel.partition.strips import in_strips, peak_bytes, with_own_margins
+from accel.partition.preparing import ready_for_strips
+from accel.partition.strips import in_strips, peak_bytes, strips_of
 
 BUDGET = 5 << 29
 """Bytes for a program that runs whole, with the caller's copies of its ports: 2.5 GiB. That leaves room under
@@ -37,9 +38,10 @@ class StripSession(StagedSession):
     """The host keeps what passes between stages, for as long as it is needed. Strips run one at a time."""
 
     def __init__(self, program: Program, device: Device, room: int) -> None:
-        super().__init__(program, with_own_margins(program).steps)
+        super().__init__(program, program.steps)
         self._device = device
-        self.plan = in_strips(self._steps, room)
+        steps, self._origins = ready_for_strips(program)
+        self.plan = in_strips(steps, room)
         self._users: Counter[Buffer] = Counter()
         self._writers: Counter[Buffer] = Counter()
         for stage in stages(self.plan):
@@ -91,12 +93,10 @@ class StripSession(StagedSession):
         # A result waits for the stage's end if another strip may read or store the same elements.
         stores = Counter(view.buffer for kernel, _ in kernels(stage.steps) for view in kernel.writes)
         delayed: list[tuple[Owned, np.ndarray]] = []
-        # A strip holds the first content of its buffers, so each is let go once it has run.
-        strips = pieces(stage, fed, wanted)
-        while strips:
-            for part, values in self._run_strip(strips.pop()):
+        for strip in strips_of(stage, fed, wanted):
+            for part, values in self._run_strip(strip):
                 if part.target.buffer in fed or stores[part.target.buffer] > 1:
-                    delayed.append((part, values))
+                    delayed.append((part, values.copy()))
                 else:
                     self._store(part, values)
         delayed.sort(key=lambda result: -result[0].order)
@@ -112,7 +112,7 @@ class StripSession(StagedSession):
         self._saturated += saturated
         for origin, profile in zip(piece.origins, profiles):
             assert self._profiles is not None
-            self._profiles[origin].add(profile)
+            self._profiles[self._origins[origin]].add(profile)
         return [(part, part.source.of(ports[part.port], part.shape)) for part in piece.owned]
 
     def _store(self, part: Owned, values: np.ndarray) -> None:

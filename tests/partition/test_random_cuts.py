@@ -8,8 +8,9 @@ from accel import Format
 from accel.errors import NoRoomError
 from accel.host.devices.base import Device
 from accel.host.devices.split import SplitSession
+from accel.host.devices.strips import StripSession
 from accel.ir.validate import validate
-from accel.partition.planning import Speed, for_speed
+from accel.partition.planning import Speed, for_speed, stages
 from tests.support.checks import BoundsSession, assert_identical
 from tests.support.graphs import check_seeds
 
@@ -144,3 +145,22 @@ def test_a_gather_from_a_reversed_tensor_is_a_valid_program():
         np.testing.assert_array_equal(
             session(x=values, rows=chosen)["y"], values[::-2].take(chosen, 0, mode="clip")
         )
+
+
+class InStrips(Device):
+    name = "strips"
+
+    def __init__(self):
+        self.plans = []
+
+    def load_whole(self, program):
+        session = StripSession(program, Strict(), program.nbytes // 8)
+        self.plans.append(session.plan)
+        return session
+
+
+@pytest.mark.parametrize("seeds", [range(30), pytest.param(range(30, 600), marks=full)], ids=str)
+def test_strips_give_the_same_bits(seeds):
+    device = InStrips()
+    check_seeds(seeds, lambda case: assert_identical(device, case.program, case.samples))
+    assert np.mean([any(stage.cuts for stage in stages(plan)) for plan in device.plans]) > 0.5

@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import accel
 from accel import flow, imaging
@@ -94,3 +95,16 @@ def test_strips_on_a_compiled_backend_count_saturations_and_profile(devices):
         assert np.array_equal(cut(x=pixels)["y"], whole(x=pixels)["y"])
         assert cut.saturations == whole.saturations > 0
         assert [kernel.name for kernel in cut.profile()] == [kernel.name for kernel in whole.profile()]
+
+
+def test_no_strip_of_a_colour_picture_is_over_its_room(monkeypatch):
+    """A border of one pixel is copied to the top and the bottom by one kernel."""
+    image, device, loaded = imaging.scenes.texture(RANDOM, (128, 64), 16, 3), accel.open_device("numpy"), []
+    load = device.load
+    monkeypatch.setattr(device, "load", lambda program: loaded.append(program.nbytes) or load(program))
+    monkeypatch.setattr(strips, "BUDGET", 0)
+    monkeypatch.setattr(strips, "STRIP_BYTES", image.nbytes)
+    with imaging.Pipeline(imaging.laplacian, device) as pipeline:
+        found = pipeline(image)
+    assert np.array_equal(found, ndimage.laplace(image.astype(int), mode="mirror", axes=(0, 1)))
+    assert max(loaded) <= image.nbytes
