@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping
 
@@ -91,11 +92,11 @@ class StripSession(StagedSession):
         }
         wanted = {buffer for buffer in written if buffer.role != "temporary" or self._users[buffer] > 1}
         # A result waits for the stage's end if another strip may read or store the same elements.
-        stores = Counter(view.buffer for kernel, _ in kernels(stage.steps) for view in kernel.writes)
+        contested = {buffer for buffer in wanted if buffer in fed or _stores_overlap(stage, buffer)}
         delayed: list[tuple[Owned, np.ndarray]] = []
         for strip in strips_of(stage, fed, wanted):
             for part, values in self._run_strip(strip):
-                if part.target.buffer in fed or stores[part.target.buffer] > 1:
+                if part.target.buffer in contested:
                     delayed.append((part, values.copy()))
                 else:
                     self._store(part, values)
@@ -127,3 +128,16 @@ def _used(plan: Partition) -> set[Buffer]:
 
 def _written(stage: Stage) -> set[Buffer]:
     return {view.buffer for kernel, _ in kernels(stage.steps) for view in kernel.writes}
+
+
+def _stores_overlap(stage: Stage, buffer: Buffer) -> bool:
+    """Whether two of a stage's stores may write one element. NumPy decides, on untouched memory."""
+    stores = [(view, x.shape) for x, _ in kernels(stage.steps) for view in x.writes if view.buffer is buffer]
+    if any(view.dynamic for view, _ in stores):
+        return True
+    unused = np.empty(buffer.size, np.int8)
+    pairs = itertools.combinations([view.of(unused, shape) for view, shape in stores], 2)
+    try:
+        return any(np.shares_memory(first, second, max_work=10_000) for first, second in pairs)
+    except np.exceptions.TooHardError:
+        return True
