@@ -1,12 +1,17 @@
-"""docs/api.md lists each public name under its module, and no other. Each has a type."""
+"""docs/api.md lists each public name under its module, and no other. Each has a type and a docstring."""
 
+import doctest
 import importlib
+import inspect
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import accel
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 SECTIONS = dict(re.findall(r"^## (\S+)\n(.*?)(?=^## |\Z)", PAGE.read_text(), re.DOTALL | re.MULTILINE))
@@ -67,3 +72,30 @@ def test_mypy_knows_every_public_name_and_finds_mistakes(tmp_path, pytestconfig)
     types = re.findall(r'Revealed type is "(.*)"', report)
     assert len(types) == len(PUBLIC)
     assert not [name for name, found in zip(PUBLIC, types) if found == "Any" or found.startswith("def (*Any")]
+
+
+def public_objects():
+    """Each public function and class, and those classes' public methods, by name."""
+    found = {f"{module}.{name}": getattr(importlib.import_module(module), name) for module, name in PUBLIC}
+    scenes = inspect.getmembers(accel.imaging.scenes, inspect.isfunction)
+    found |= {f"accel.imaging.scenes.{name}": x for name, x in scenes if x.__module__.endswith(".scenes")}
+    found = {name: x for name, x in found.items() if inspect.isclass(x) or inspect.isroutine(x)}
+    for owner, members in [(name, inspect.getmembers(x)) for name, x in found.items() if inspect.isclass(x)]:
+        for name, member in members:
+            is_ours = str(getattr(member, "__module__", "")).startswith("accel.")
+            if inspect.isroutine(member) and is_ours and (name == "__call__" or not name.startswith("_")):
+                found[f"{owner}.{name}"] = member
+    return found
+
+
+OBJECTS = public_objects()
+
+
+@pytest.mark.parametrize("name", [name for name, thing in OBJECTS.items() if ">>>" in (thing.__doc__ or "")])
+def test_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = doctest.DocTestParser().get_doctest(
+        OBJECTS[name].__doc__, {"np": np, "accel": accel}, name, None, 0
+    )
+    report = []
+    assert not doctest.DocTestRunner(verbose=False).run(example, out=report.append).failed, "".join(report)
