@@ -12,6 +12,9 @@ import numpy as np
 
 VIDEOS = (".mp4", ".mkv", ".mov", ".avi")
 
+_LARGEST_WITH_LOOKAHEAD = 1920 * 1088
+"""Pixels in a frame. x264 keeps some 40 frames to plan ahead, which at 4K take 1.3 GiB."""
+
 
 @contextmanager
 def video_writer(path: Path, size: tuple[int, int], rate: float) -> Iterator[Callable[[np.ndarray], None]]:
@@ -20,8 +23,11 @@ def video_writer(path: Path, size: tuple[int, int], rate: float) -> Iterator[Cal
 
     # Players want colour at half resolution, which needs even sides.
     extra = [(0, extent % 2) for extent in size]
+    options = {"crf": "18"}
+    if size[0] * size[1] > _LARGEST_WITH_LOOKAHEAD:
+        options["tune"] = "zerolatency"
     with path.open("wb") as file, av.open(file, "w") as container:
-        stream: Any = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), {"crf": "18"})
+        stream: Any = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
         encoder = stream.codec_context
         encoder.height, encoder.width = (extent + extent % 2 for extent in size)
         encoder.pix_fmt = "yuv420p"
