@@ -15,6 +15,14 @@ class GraphError(InputError):
     """A graph that is malformed, or that fixed point cannot hold."""
 
 
+class TooWideError(GraphError):
+    """A value that no fixed-point format can hold."""
+
+
+class PrecisionError(GraphError):
+    """A graph whose program would be too far from float64 on its samples."""
+
+
 class NoRoomError(InputError):
     """A program that is too large for a device, which has `room` bytes for it."""
 

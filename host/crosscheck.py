@@ -36,6 +36,8 @@ class Outcome:
 def run_once(device: Device, target: Target, *, whole: bool = False) -> tuple[Outcome, list[KernelProfile]]:
     """With `whole`, a target that does not fit is refused and not streamed, so its cycles are one run's."""
     with (device.load_whole if whole else device.load)(target.program) as session:
+        # Backends must agree on any input, however far out of range.
+        session.saturate = True
         for name, values in target.inputs.items():
             session.write(name, values)
         profile = session.profile()

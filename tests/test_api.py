@@ -99,3 +99,26 @@ def test_examples_run(name, tmp_path, monkeypatch):
     )
     report = []
     assert not doctest.DocTestRunner(verbose=False).run(example, out=report.append).failed, "".join(report)
+
+
+def undocumented(thing):
+    text = inspect.getdoc(thing) or ""
+    if not text or text.startswith(f"{thing.__name__}("):
+        return ["a summary"]
+    if inspect.isclass(thing) and issubclass(thing, Exception) and not inspect.isfunction(thing.__init__):
+        return []
+    sections = dict(re.findall(r"^(\w+):\n((?:    .*\n?|\n)+)", text, re.MULTILINE))
+    described = set(re.findall(r"^    \*{0,2}(\w+): +\S", sections.get("Args", ""), re.MULTILINE))
+    signature = inspect.signature(thing)
+    parameters = set(signature.parameters) - {"self"}
+    missing = [f"Args: {name}" for name in sorted(parameters - described)]
+    if not any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values()):
+        missing += [f"no parameter {name}" for name in sorted(described - parameters)]
+    has_result = not inspect.isclass(thing) and signature.return_annotation not in (None, "None")
+    if has_result and not sections.keys() & {"Returns", "Yields"}:
+        missing.append("Returns")
+    return missing
+
+
+def test_every_public_callable_documents_its_parameters_and_result():
+    assert {name: missing for name, thing in OBJECTS.items() if (missing := undocumented(thing))} == {}

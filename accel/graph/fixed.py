@@ -11,11 +11,14 @@ import numpy as np
 from accel.errors import GraphError
 from accel.graph import ops
 from accel.ir import primitives as p
-from accel.ir.expr import Expr, apply, lookup
+from accel.ir.expr import Const, Expr, apply, const, lookup
 from accel.ir.format import OPERAND_BITS, VALUE_BITS, Format
 from accel.ir.view import Buffer
 
 Range = tuple[float, float]
+
+_PLANE = OPERAND_BITS - 1
+"""The bits of an unsigned part of a number that a multiplier takes as its narrow operand."""
 
 
 @dataclass(frozen=True)
@@ -119,12 +122,89 @@ def floor(x: Fixed) -> Fixed:
     return x.narrowed(Format(VALUE_BITS))
 
 
+def quantise(x: Fixed, op: ops.Quantise) -> Fixed:
+    """Its limits are meant, so they are not counted as saturation."""
+    low, high = op.format.low, op.format.high
+    if x.fraction <= 0:
+        x = Fixed(clamp(x.expr, low, high), x.fraction)
+    whole = x.at(0)
+    if op.parity is not None and 0 < x.fraction < VALUE_BITS - 1:
+        half = 1 << (x.fraction - 1)
+        is_tie = apply(p.LESS, apply(p.ABS, apply(p.ADD, apply(p.AND, x.expr, 2 * half - 1), -half)), 1)
+        steps_back = apply(p.AND, apply(p.ADD, whole, op.parity), is_tie)
+        whole = apply(p.ADD, whole, apply(p.MUL, steps_back, -1))
+    return Fixed(clamp(whole, low, high), 0)
+
+
 def absolute(x: Fixed) -> Fixed:
     x = x.within(VALUE_BITS - 1)
     return x if x.expr.low >= 0 else Fixed(apply(p.ABS, x.expr), x.fraction)
 
 
+def wide_multiply(a: Fixed, b: Fixed) -> Fixed:
+    """A product of operands with up to 30 bits and a sign each, as two planes of the second."""
+    a, b = a.within(2 * _PLANE + 1), b.within(2 * _PLANE + 1)
+    if min(a.expr.bits, b.expr.bits) <= OPERAND_BITS:
+        return multiply(a, b)
+    high, low = _planes(b.expr)
+    total = apply(p.ADD, apply(p.MUL, a.expr, high), apply(p.ROUND, apply(p.MUL, a.expr, low), _PLANE))
+    return Fixed(total, a.fraction + b.fraction - _PLANE)
+
+
+def _planes(value: Expr) -> tuple[Expr, Expr]:
+    return apply(p.SHIFT, value, _PLANE), apply(p.AND, value, (1 << _PLANE) - 1)
+
+
+def floor_divide(x: Fixed, divisor: Fixed) -> Fixed:
+    """`floor(x / divisor)` exactly, for positive whole divisors of at most 16 bits.
+
+    Each round multiplies the remainder by a 15-bit reciprocal, which gives some 12 more bits of the
+    quotient. The last remainder is within one divisor of its range, so two comparisons finish.
+    """
+    remainder, whole = floor(x.within(VALUE_BITS - 2)).expr, floor(divisor).expr
+    assert isinstance(whole, Const) and 0 < whole.value < 1 << _PLANE
+    step = whole.value
+    if exact := _by_reciprocal(remainder, step):
+        return Fixed(exact, 0)
+    least, most = remainder.low // step, remainder.high // step
+    places = step.bit_length() + _PLANE - 2
+    reciprocal = round((1 << places) / step)
+    quotient: Expr = const(0)
+    while (reach := max(-remainder.low, remainder.high)) >= 2 * step:
+        dropped = min(max(remainder.bits - 32, 0), places)
+        guess = apply(p.ROUND, apply(p.MUL, apply(p.SHIFT, remainder, dropped), reciprocal), places - dropped)
+        quotient = apply(p.ADD, quotient, guess)
+        # Intervals cannot see that the two terms cancel, so the clamp states what is left.
+        left = (reach >> (_PLANE - 3)) + step + (1 << dropped) - 1
+        remainder = clamp(apply(p.ADD, remainder, apply(p.MUL, guess, -step)), -left, left)
+    for threshold in (-step, 0, step):
+        quotient = apply(p.ADD, quotient, apply(p.LESS, threshold - 1, remainder))
+    return Fixed(clamp(apply(p.ADD, quotient, -2), least, most), 0)
+
+
+def _by_reciprocal(value: Expr, divisor: int) -> Expr | None:
+    """The quotient by one product and one shift (Granlund and Montgomery), if those fit the multiplier."""
+    least = value.low // divisor
+    span = value.high - least * divisor
+    for places in range(VALUE_BITS):
+        reciprocal = -(-(1 << places) // divisor)
+        if (reciprocal * divisor - (1 << places)) * span < 1 << places:
+            offset = -least * divisor * reciprocal
+            product = apply(p.ADD, apply(p.MUL, value, reciprocal), offset)
+            fits = min(value.bits, const(reciprocal).bits) <= OPERAND_BITS and product.bits < VALUE_BITS
+            return apply(p.ADD, apply(p.SHIFT, product, places), least) if fits else None
+    return None
+
+
+def bound(x: Fixed) -> Fixed:
+    """The greatest magnitude that the number's format allows."""
+    return Fixed(const(max(-x.expr.low, x.expr.high)), x.fraction)
+
+
 FUNCTIONS: dict[str, Callable[..., Fixed]] = {
+    "wide_multiply": wide_multiply,
+    "floor_divide": floor_divide,
+    "bound": bound,
     "add": lambda a, b: aligned(p.ADD, a, b),
     "multiply": multiply,
     "minimum": lambda a, b: aligned(p.MIN, a, b),
@@ -139,13 +219,13 @@ FUNCTIONS: dict[str, Callable[..., Fixed]] = {
 
 def ldexp(x: Fixed, power: Fixed, format: Format, *, counted: bool) -> Fixed:
     """`x * 2**power` in `format`. The only variable shift goes right, so leftward ones start further left."""
-    if format.bits > 32:
-        raise GraphError(f"ldexp gives at most 32 bits, not {format}")
     amount = apply(p.ADD, apply(p.MUL, floor(power).expr, -1), x.fraction - format.fraction)
     amount = apply(p.MAX, amount, -format.bits - 1)
     lead = max(-amount.low, 0)
     if x.expr.bits + lead <= VALUE_BITS:
         result = _shifted(apply(p.MUL, x.expr, 1 << lead), apply(p.ADD, amount, lead))
+    elif format.bits > 32:
+        raise GraphError(f"ldexp gives at most 32 bits, not {format}")
     else:
         result = _shifted(x.expr, apply(p.MAX, amount, 0))
         widest = OPERAND_BITS - 2

@@ -1,170 +1,201 @@
-"""Functions of each element. The nonlinear ones are tables and primitives, so every backend has them."""
+"""Named functions of each element. Each stays one operation, with its true meaning, until it is lowered."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from accel.errors import GraphError
-from accel.graph import ops
+from accel.graph import formulas, ops
+from accel.graph.elements import maximum, minimum, where
 from accel.graph.tensor import Operand, Tensor, as_tensor, checked_format, elementwise
-from accel.ir.format import VALUE_BITS, Format
-from accel.ir.primitives import Primitive
+from accel.ir.format import Format
+
+NEARLY_LINEAR = 2.0**-8
+"""Under this, an odd function's cubic term is less than one step of 16 bits beside its linear one."""
 
 
-def minimum(a: Operand, b: Operand) -> Tensor:
-    return elementwise("minimum", a, b)
+def _rounded_to(
+    format: Format | None, name: str, meaning: Callable[..., np.ndarray], formula: Callable[..., Tensor]
+) -> ops.Function:
+    return ops.Function(name, meaning, partial(formula, format=format), format=checked_format(format))
 
 
-def maximum(a: Operand, b: Operand) -> Tensor:
-    return elementwise("maximum", a, b)
-
-
-def clip(x: Operand, low: Operand, high: Operand) -> Tensor:
-    return minimum(maximum(x, low), high)
-
-
-def relu(x: Operand) -> Tensor:
-    return maximum(x, 0)
-
-
-def where(condition: Operand, a: Operand, b: Operand) -> Tensor:
-    """`a` where the condition is not zero, else `b`."""
-    return elementwise("where", condition, a, b)
-
-
-def equal(a: Operand, b: Operand) -> Tensor:
-    return as_tensor(a) == b
-
-
-def sign(x: Operand) -> Tensor:
-    x = as_tensor(x)
-    return (x > 0) - (x < 0)
-
-
-def floor(x: Operand) -> Tensor:
-    return elementwise("floor", x)
-
-
-def exponent(x: Operand) -> Tensor:
-    """`floor(log2(x))`. Where `x` is not positive, that of half the smallest step of its format."""
-    return elementwise("exponent", x)
-
-
-def ldexp(x: Operand, power: Operand, format: Format | None = None) -> Tensor:
-    """`x * 2**floor(power)`, rounded once: to `format`, to 16 calibrated bits, or to 32 proved ones."""
-    return elementwise(ops.Ldexp(checked_format(format)), x, power)
-
-
-def apply(primitive: Primitive, a: Operand, b: Operand, fraction: int = 0) -> Tensor:
-    """Your own primitive, on integers that count steps of `2**-fraction`: operands and result alike."""
-    return elementwise(ops.Custom(primitive, Format(VALUE_BITS, fraction)), a, b)
-
-
-def table(
-    x: Operand,
-    function: Callable[[np.ndarray], np.ndarray],
-    domain: tuple[float, float] | None = None,
-    format: Format | None = None,
-) -> Tensor:
-    """Any NumPy function of one value, as up to 256 interpolated segments with 16-bit results.
-
-    Outside `domain` the function keeps its end values. Without one, the table covers the calibrated or
-    proved range. An operand with at most 256 possible values gets an entry for each.
-    """
-    if not callable(function):
-        raise GraphError(f"a table takes a tensor and then a function, not {function!r}")
-    if domain is not None and not domain[0] < domain[1]:
-        raise GraphError(f"a table's domain runs from low to high, unlike {domain}")
-    if (format := checked_format(format)) and (format.low < -(1 << 15) or format.high >= 1 << 15):
-        raise GraphError(f"a table's results are signed 16-bit numbers, which {format} exceeds")
-    return elementwise(ops.Table(function, domain, format), x)
+def _logistic(x: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -x))
 
 
 def sigmoid(x: Operand) -> Tensor:
-    return table(x, lambda value: 0.5 + 0.5 * np.tanh(value / 2), (-12.0, 12.0))
+    """The logistic function.
+
+    Args:
+        x: The values.
+
+    Returns:
+        `1 / (1 + exp(-x))`.
+    """
+    return elementwise(ops.Function("sigmoid", _logistic, formulas.sigmoid, lambda x: 1 / (1 + exp(-x))), x)
 
 
 def tanh(x: Operand) -> Tensor:
-    return table(x, np.tanh, (-6.0, 6.0))
+    """The hyperbolic tangent.
 
+    Args:
+        x: The values.
 
-def _mantissa(x: Tensor, power: Tensor, fraction: int) -> Tensor:
-    return elementwise(ops.Ldexp(Format(16, fraction), fits=True), x, -power)
-
-
-def _half_exponent(x: Tensor, fraction: int = 13) -> tuple[Tensor, Tensor]:
-    """`m` from 1 to 4 and `h`, with `x = m * 4**h`."""
-    half = floor(exponent(x) * 0.5)
-    return _mantissa(x, half * 2, fraction), half
-
-
-def sqrt(x: Tensor, format: Format | None = None) -> Tensor:
-    """The square root; 0 for negative values."""
-    mantissa, half = _half_exponent(x)
-    return ldexp(table(mantissa, np.sqrt, (0.0, 4.0)), half, format)
-
-
-def rsqrt_parts(x: Tensor, *, coarse: bool = False) -> tuple[Tensor, Tensor]:
-    """`m` and `n` with `1 / sqrt(x) = m * 2**n`. `ldexp(y * m, n)` divides `y` with one rounding.
-
-    A `coarse` one is within 0.4%, and needs no interpolation.
+    Returns:
+        Values from -1 to 1.
     """
-    mantissa, half = _half_exponent(x, 6 if coarse else 13)
-    return table(mantissa, lambda value: value**-0.5, (1.0, 4.0)), -half
+
+    def definition(x: Tensor) -> Tensor:
+        return where(abs(x) < NEARLY_LINEAR, x, 1 - 2 / (1 + exp(2 * x)))
+
+    return elementwise(ops.Function("tanh", np.tanh, formulas.tanh, definition), x)
 
 
-def rsqrt(x: Tensor, format: Format | None = None) -> Tensor:
-    return ldexp(*rsqrt_parts(x), format)
+def sqrt(x: Operand, format: Format | None = None) -> Tensor:
+    """The square root.
+
+    Args:
+        x: The values. Negative ones count as 0.
+        format: That of the result, if calibration is not to choose it.
+
+    Returns:
+        A tensor of the same shape.
+    """
+    return elementwise(_rounded_to(format, "sqrt", lambda x: np.sqrt(np.maximum(x, 0)), formulas.sqrt), x)
 
 
-def reciprocal_parts(x: Tensor) -> tuple[Tensor, Tensor]:
-    """`m` and `n` with `1 / x = m * 2**n`, for positive `x`."""
-    power = exponent(x)
-    return table(_mantissa(x, power, 14), np.reciprocal, (1.0, 2.0)), -power
+def rsqrt(x: Operand, format: Format | None = None) -> Tensor:
+    """The reciprocal of the square root.
+
+    Args:
+        x: Positive values.
+        format: That of the result, if calibration is not to choose it.
+
+    Returns:
+        `1 / sqrt(x)`.
+    """
+    formula = partial(formulas.rsqrt, format=format)
+    function = ops.Function(
+        "rsqrt", lambda x: x**-0.5, formula, lambda x: 1 / sqrt(x), checked_format(format)
+    )
+    return elementwise(function, x)
+
+
+def _quotient(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(
+        top, bottom, out=np.zeros(np.broadcast_shapes(top.shape, bottom.shape)), where=bottom != 0
+    )
 
 
 def divide(a: Operand, b: Operand, format: Format | None = None) -> Tensor:
-    """`a / b`; 0 where a tensor `b` is 0."""
-    top, bottom = as_tensor(a), as_tensor(b)
-    if isinstance(bottom.op, ops.Constant):
-        if not bottom.op.values.all():
-            raise GraphError("division by a constant zero")
-        quotient = top * (1 / bottom.op.values)
-        return quotient.narrow(format) if format else quotient
-    mantissa, power = reciprocal_parts(abs(bottom))
-    return ldexp(top * (mantissa * sign(bottom)), power, format)
+    """Divide, as `a / b` does.
+
+    Args:
+        a: The dividend.
+        b: The divisor. Where a tensor is 0, the result is 0.
+        format: That of the result, if calibration is not to choose it.
+
+    Returns:
+        A tensor of the broadcast shape.
+
+    Raises:
+        GraphError: If `b` is a constant that holds a zero.
+    """
+    bottom = as_tensor(b)
+    if not isinstance(bottom.op, ops.Constant):
+        return elementwise(_rounded_to(format, "divide", _quotient, formulas.divide), a, bottom)
+    if not bottom.op.values.all():
+        raise GraphError("division by a constant zero")
+    quotient = elementwise(ops.Function("divide", np.divide, formulas.divide), a, bottom)
+    return quotient.narrow(format) if format else quotient
 
 
-def reciprocal(x: Tensor, format: Format | None = None) -> Tensor:
+def reciprocal(x: Operand, format: Format | None = None) -> Tensor:
+    """The reciprocal.
+
+    Args:
+        x: The values.
+        format: That of the result, if calibration is not to choose it.
+
+    Returns:
+        `1 / x`, and 0 where `x` is 0.
+    """
     return divide(1, x, format)
 
 
-def exp(x: Tensor, format: Format | None = None) -> Tensor:
-    """The exponential. Results under `2**-40` count as that, and those over `2**40` too."""
-    power = clip(x * math.log2(math.e), -40, 40)
-    whole = floor(power)
-    return ldexp(table(power - whole, np.exp2, (0.0, 1.0)), whole, format)
+def exp(x: Operand, format: Format | None = None) -> Tensor:
+    """The exponential. Compiled without samples, its results are held from `2**-40` to `2**40`.
+
+    Args:
+        x: The values.
+        format: That of the result, if calibration is not to choose it.
+
+    Returns:
+        A tensor of the same shape.
+    """
+    return elementwise(_rounded_to(format, "exp", np.exp, formulas.exp), x)
 
 
-def log(x: Tensor) -> Tensor:
-    """The natural logarithm, for positive `x`."""
-    power = exponent(x)
-    return table(_mantissa(x, power, 14), np.log, (1.0, 2.0)) + power * math.log(2)
+def log(x: Operand) -> Tensor:
+    """The natural logarithm.
+
+    Args:
+        x: Positive values.
+
+    Returns:
+        A tensor of the same shape.
+    """
+    return elementwise(ops.Function("log", np.log, formulas.log), x)
 
 
-def atan2(y: Tensor, x: Tensor) -> Tensor:
-    """The angle of (x, y), from -pi to pi."""
+def _angle(y: Tensor, x: Tensor) -> Tensor:
+    """`atan2` by a table of `atan(r) / r`, which keeps a small angle's relative precision."""
     across, up = abs(x), abs(y)
-    mantissa, power = reciprocal_parts(maximum(across, up))
-    ratio = (_mantissa(minimum(across, up), -power, 14) * mantissa).narrow(Format(16, 14))
-    angle = table(ratio, np.arctan, (0.0, 1.0))
-    angle = where(across < up, math.pi / 2 - angle, angle)
-    angle = where(x < 0, math.pi - angle, angle)
-    return where(y < 0, -angle, angle).narrow(Format(16, 13))
+    ratio = minimum(across, up) / maximum(across, up)
+    bend = ops.Table(lambda r: np.arctan(r + 1e-30) / (r + 1e-30), (0.0, 1.0), None)
+    return formulas.in_quadrant(ratio * elementwise(bend, ratio), y, x, across < up)
 
 
-def atan(x: Tensor) -> Tensor:
-    return atan2(x, as_tensor(1))
+def atan2(y: Operand, x: Operand) -> Tensor:
+    """The angle of the point (x, y).
+
+    Args:
+        y: Its second coordinate.
+        x: Its first.
+
+    Returns:
+        Radians, from -pi to pi.
+    """
+    # Adding zero turns a negative zero, which fixed point lacks, into a positive one.
+    function = ops.Function("atan2", lambda y, x: np.arctan2(y + 0.0, x + 0.0), formulas.atan2, _angle)
+    return elementwise(function, y, x)
+
+
+def atan(x: Operand) -> Tensor:
+    """The inverse tangent.
+
+    Args:
+        x: The values.
+
+    Returns:
+        Radians, from -pi/2 to pi/2.
+    """
+    return atan2(x, 1)
+
+
+def sin(x: Operand) -> Tensor:
+    def definition(x: Tensor) -> Tensor:
+        return where(abs(x) < NEARLY_LINEAR, x, formulas.periodic(x, np.sin))
+
+    return elementwise(
+        ops.Function("sin", np.sin, partial(formulas.periodic, function=np.sin), definition), x
+    )
+
+
+def cos(x: Operand) -> Tensor:
+    return sin(as_tensor(x) + math.pi / 2)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from accel.errors import GraphError
-from accel.graph import functions, reductions, shapes
+from accel.graph import elements, functions, reductions, shapes
 from accel.graph.tensor import Operand, Tensor, as_tensor
 
 
@@ -48,8 +48,12 @@ _SAME_MEANING: dict[Any, Callable[..., Any]] = {
     np.shape: lambda x: x.shape,
     np.ndim: lambda x: x.ndim,
     **{
+        getattr(np, name): getattr(elements, name)
+        for name in ("clip", "floor", "maximum", "minimum", "sign", "where")
+    },
+    **{
         getattr(np, name): getattr(functions, name)
-        for name in "clip divide exp floor log maximum minimum reciprocal sign sqrt tanh where".split()  # noqa: SIM905
+        for name in ("divide", "exp", "log", "reciprocal", "sqrt", "tanh")
     },
     **{
         getattr(np, name): getattr(Tensor, name)

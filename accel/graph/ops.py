@@ -23,12 +23,25 @@ class Op:
         """The result, of the given shape, in floating point."""
         raise NotImplementedError
 
+    def __str__(self) -> str:
+        format = getattr(self, "format", None)
+        return f"{self.label} {format}" if format else self.label
+
+    @property
+    def label(self) -> str:
+        """What listings and messages call the operation."""
+        return type(self).__name__.lower()
+
 
 @dataclass(frozen=True, eq=False)
 class Input(Op):
     name: str
     format: Format | None
     bits: int
+
+    @property
+    def label(self) -> str:
+        return f"input '{self.name}'"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +51,10 @@ class State(Op):
     name: str
     format: Format | None
     initial: np.ndarray
+
+    @property
+    def label(self) -> str:
+        return f"state '{self.name}'"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +76,10 @@ class Map(Op):
     def real(self, shape: Shape, *args: Any) -> Any:
         return FUNCTIONS[self.function](*args)
 
+    @property
+    def label(self) -> str:
+        return self.function
+
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": np.add,
@@ -70,7 +91,61 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "where": lambda condition, a, b: np.where(condition != 0, a, b),
     "floor": np.floor,
     "exponent": lambda x: np.frexp(np.maximum(x, 0))[1] - 1.0,
+    # Passes and formulas make the rest.
+    "floor_divide": lambda x, divisor: np.floor(x / divisor),
+    "wide_multiply": np.multiply,
+    "bound": lambda x: np.full(x.shape, np.abs(x).max()),
 }
+
+
+@dataclass(frozen=True, eq=False)
+class Function(Op):
+    """A named function of each element, such as `exp`, which stays whole until it is lowered.
+
+    `meaning` is the function on float64 arrays, and `formula` builds it from fixed point's operations.
+    `definition` builds it from other named functions, for use where the formula is not precise enough.
+    """
+
+    name: str
+    meaning: Callable[..., np.ndarray]
+    formula: Callable[..., Tensor]
+    definition: Callable[..., Tensor] | None = None
+    format: Format | None = None
+
+    def real(self, shape: Shape, *args: Any) -> Any:
+        return self.meaning(*args)
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowFunction(Function):
+    """A function of whole rows along `axes`, such as the softmax. It keeps its first operand's shape.
+
+    `gradient` takes the gradient by the result, the result and the operands, and gives that by the first.
+    """
+
+    axes: tuple[int, ...]
+    gradient: Callable[..., np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Quantise(Op):
+    """A quantised model's own rounding to whole numbers, and its limits. Both are part of its meaning.
+
+    Halves round upwards, or to the neighbour whose remainder by 2 is `parity`.
+    """
+
+    format: Format
+    parity: int | None = None
+
+    def real(self, shape: Shape, *args: Any) -> Any:
+        whole = (
+            np.floor(args[0] + 0.5) if self.parity is None else np.rint(args[0] - self.parity) + self.parity
+        )
+        return np.clip(whole, self.format.low, self.format.high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +161,14 @@ class Custom(Op):
 
 @dataclass(frozen=True, eq=False)
 class Narrow(Op):
-    """Round and saturate: to `format`, or to `bits` bits over the range that the tensor is found to need."""
+    """Round and saturate: to `format`, or to `bits` bits over the range that the tensor is found to need.
+
+    One that is `stored` goes to memory even where its reader could compute it.
+    """
 
     format: Format | None
     bits: int
+    stored: bool = False
 
     def real(self, shape: Shape, *args: Any) -> Any:
         return args[0]
@@ -189,6 +268,10 @@ class Fold(Op):
         fold = np.maximum if self.maximum else np.add
         return fold.reduce(args[0], axis=tuple(range(len(shape), args[0].ndim)))
 
+    @property
+    def label(self) -> str:
+        return "max" if self.maximum else "sum"
+
 
 @dataclass(frozen=True, eq=False)
 class Argmax(Op):
@@ -198,18 +281,20 @@ class Argmax(Op):
         return np.argmax(args[0], axis=-1)
 
 
-def _positions(index: np.ndarray, extent: int) -> np.ndarray:
-    return np.clip(np.floor(index), 0, extent - 1).astype(np.intp)
+def positions(index: np.ndarray, extent: int) -> np.ndarray:
+    """Indices are rounded down, count from the end if they are negative, and are then clamped."""
+    whole = np.floor(np.nan_to_num(index))
+    return np.clip(np.where(whole < 0, whole + extent, whole), 0, extent - 1).astype(np.intp)
 
 
 @dataclass(frozen=True, eq=False)
 class Take(Op):
-    """Gather along `axis`. Here and below, indices are rounded down and clamped."""
+    """Gather along `axis`."""
 
     axis: int
 
     def real(self, shape: Shape, *args: Any) -> Any:
-        return np.take(args[0], _positions(args[1], args[0].shape[self.axis]), self.axis)
+        return np.take(args[0], positions(args[1], args[0].shape[self.axis]), self.axis)
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,7 +303,7 @@ class Put(Op):
 
     def real(self, shape: Shape, *args: Any) -> Any:
         result = np.array(args[0])
-        result[_positions(args[1], shape[0])] = args[2]
+        result[positions(args[1], shape[0])] = args[2]
         return result
 
 
@@ -228,7 +313,7 @@ class ScatterAdd(Op):
 
     def real(self, shape: Shape, *args: Any) -> Any:
         result = np.zeros(shape)
-        np.add.at(result, _positions(args[0], shape[0]), args[1])
+        np.add.at(result, positions(args[0], shape[0]), args[1])
         return result
 
 
@@ -237,6 +322,7 @@ class Carry(Op):
     """A loop's variable, as its body sees it."""
 
     format: Format | None
+    bits: int = OPERAND_BITS
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,6 +332,10 @@ class Repeat(Op):
     count: int
     carries: tuple[Tensor, ...]
     results: tuple[Tensor, ...]
+
+    @property
+    def label(self) -> str:
+        return f"repeat {self.count} times"
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,23 @@ _TERM = r"(\w*(?:\.\.\.)?\w*)"
 
 
 def einsum(subscripts: str, left: Operand, right: Operand) -> Tensor:
-    """An exact sum of products, as in `einsum("fk,kn->fn", w, x)`. Wider operands are narrowed to 16 bits."""
+    """An exact sum of products of two tensors. Operands of over 16 bits are narrowed first.
+
+    Args:
+        subscripts: As in NumPy, with the result named: "fk,kn->fn". `...` stands for a batch.
+        left: The first operand.
+        right: The second.
+
+    Returns:
+        The sums.
+
+    Raises:
+        GraphError: If the subscripts do not fit the shapes.
+
+    Example:
+        >>> accel.einsum("fk,kn->fn", np.ones((4, 3)), accel.input("x", (3, 5))).shape
+        (4, 5)
+    """
     operands, output = _labelled(subscripts, as_tensor(left), as_tensor(right))
     extents: dict[str, int] = {}
     for letters, tensor in operands:
@@ -58,7 +74,18 @@ def _labelled(subscripts: str, *tensors: Tensor) -> tuple[list[tuple[list[str], 
 
 
 def matmul(left: Operand, right: Operand) -> Tensor:
-    """NumPy's `@`: vectors, matrices, and stacks of matrices that broadcast."""
+    """The matrix product, as `left @ right` gives it.
+
+    Args:
+        left: A vector, a matrix, or a stack of matrices.
+        right: Likewise. Stacks broadcast.
+
+    Returns:
+        The exact sums.
+
+    Raises:
+        GraphError: If the shapes do not fit.
+    """
     a, b = as_tensor(left), as_tensor(right)
     if not (a.ndim and b.ndim):
         raise GraphError(f"`@` needs at least one axis on each side, not shapes {a.shape} and {b.shape}")
@@ -67,7 +94,15 @@ def matmul(left: Operand, right: Operand) -> Tensor:
 
 
 def cumsum(x: Tensor, axis: int = -1) -> Tensor:
-    """The exact running sum along an axis, by doubling the distance that has been summed."""
+    """The exact running sum, by doubling the distance that has been summed.
+
+    Args:
+        x: The values.
+        axis: The axis to sum along.
+
+    Returns:
+        A tensor of the same shape.
+    """
     (axis,) = x.axes(axis)
     distance = 1
     while distance < x.shape[axis]:

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import numpy as np
 
-from accel.graph.functions import where
-from accel.graph.graph import state
+from accel.graph.elements import where
 from accel.graph.shapes import put, windows
 from accel.graph.tensor import Tensor
+from accel.graph.variables import state
 from accel.ir.format import Format
 
 
 def history(name: str, frame: Tensor, length: int) -> tuple[Tensor, dict[Tensor, Tensor]]:
-    """The values of `frame` in the last `length` runs, oldest first, and the updates that keep them.
+    """Keep a tensor's last values on the device. Runs before the first count as zeros.
 
-    Runs before the first count as zeros. Each frame is written twice, `length` rows apart, so that the
-    frames always lie in order somewhere in the ring and reading them copies nothing.
+    Each frame is written twice, `length` rows apart, so that the frames always lie in order somewhere in the
+    ring and reading them copies nothing.
+
+    Args:
+        name: Names the ring's two states.
+        frame: The tensor to keep.
+        length: How many runs to keep it for, this one included.
+
+    Returns:
+        The frames, oldest first, and the updates that the graph needs to keep them.
     """
     if length == 1:
         return frame[None], {}

@@ -24,8 +24,25 @@ def windows(
     dilation: int | Sequence[int] = 1,
     axes: Axes = None,
 ) -> Tensor:
-    """Sliding windows, without a copy. `axes` (the last ones by default) count positions, and the
-    windows' own axes are appended."""
+    """Sliding windows, without a copy.
+
+    Args:
+        x: The tensor to slide over.
+        size: The window's length along each sliding axis.
+        stride: The step between windows, once or for each axis.
+        dilation: The step within a window, likewise.
+        axes: The sliding axes. By default they are the last ones.
+
+    Returns:
+        A view in which the sliding axes count positions, and the window's own axes are appended.
+
+    Raises:
+        GraphError: If a window does not fit.
+
+    Example:
+        >>> accel.windows(accel.input("x", (8, 8)), (3, 3), stride=2).shape
+        (3, 3, 3, 3)
+    """
     size = np.atleast_1d(size).tolist()
     sliding = x.axes(range(-len(size), 0) if axes is None else axes)
     strides, dilations = (np.broadcast_to(value, len(size)).tolist() for value in (stride, dilation))
@@ -43,10 +60,19 @@ def windows(
 def pad(
     x: Tensor, widths: Sequence[tuple[int, int]], mode: Border = "constant", value: float = 0.0
 ) -> Tensor:
-    """Add (before, after) to each of the last axes.
+    """Add a border.
 
-    `reflect` leaves the edge out of the mirror image and `symmetric` repeats it. A `value` of minus
-    infinity stands for the least that the tensor can hold.
+    Args:
+        x: The tensor.
+        widths: (before, after) for each of the last axes.
+        mode: constant, replicate, wrap, reflect (without the edge) or symmetric (with it).
+        value: That of a constant border. Minus infinity stands for the least that the tensor can hold.
+
+    Returns:
+        The larger tensor.
+
+    Raises:
+        GraphError: If a width is negative, or there is no such mode.
     """
     pairs = np.asarray(widths)
     if pairs.size and (pairs.shape[1:] != (2,) or len(pairs) > x.ndim or pairs.min() < 0):
@@ -81,7 +107,19 @@ def _runs(extent: int, width: tuple[int, int], mode: str) -> list[tuple[int, int
 
 
 def concatenate(tensors: Sequence[Operand], axis: int = 0, *, bits: int = OPERAND_BITS) -> Tensor:
-    """Join along an axis, in as many bits as the widest piece has, or in `bits` if that is more."""
+    """Join tensors along an axis that they have.
+
+    Args:
+        tensors: The pieces, alike in all other axes.
+        axis: The axis to join along.
+        bits: The result is as wide as the widest piece, or this wide if that is more.
+
+    Returns:
+        The joined tensor.
+
+    Raises:
+        GraphError: If there is no piece, or their shapes differ.
+    """
     pieces = [as_tensor(tensor) for tensor in tensors]
     if not pieces:
         raise GraphError("there is nothing to concatenate")
@@ -97,6 +135,18 @@ def concatenate(tensors: Sequence[Operand], axis: int = 0, *, bits: int = OPERAN
 
 
 def stack(tensors: Sequence[Operand], axis: int = 0) -> Tensor:
+    """Join tensors along a new axis.
+
+    Args:
+        tensors: The pieces, all of one shape.
+        axis: Where the new axis goes.
+
+    Returns:
+        The joined tensor.
+
+    Raises:
+        GraphError: If their shapes differ.
+    """
     pieces = [as_tensor(tensor) for tensor in tensors]
     if len({piece.shape for piece in pieces}) != 1:
         raise GraphError(f"a stack takes tensors of one shape, not {[piece.shape for piece in pieces]}")
@@ -105,7 +155,19 @@ def stack(tensors: Sequence[Operand], axis: int = 0) -> Tensor:
 
 
 def put(x: Tensor, index: Operand, row: Operand) -> Tensor:
-    """`x` with `x[index]` replaced. A state keeps its format, and changes in place if only puts do."""
+    """Replace one row. A state keeps its format, and changes in place if only puts change it.
+
+    Args:
+        x: The tensor.
+        index: One position along the first axis, as in `Tensor.take`.
+        row: The new values, which broadcast to a row.
+
+    Returns:
+        `x` with `x[index]` replaced.
+
+    Raises:
+        GraphError: If there are several indices.
+    """
     position = as_tensor(index)
     if position.size != 1:
         raise GraphError(f"put takes one index, not a tensor of shape {position.shape}")
@@ -113,7 +175,16 @@ def put(x: Tensor, index: Operand, row: Operand) -> Tensor:
 
 
 def scatter_add(length: int, index: Tensor, rows: Operand) -> Tensor:
-    """`length` rows of zeros, with `rows[i]` added at `index[i]`. Indices are rounded down and clamped."""
+    """Add rows up by index, as a histogram does.
+
+    Args:
+        length: The number of rows of the result.
+        index: Where each row goes, as in `Tensor.take`.
+        rows: What to add. Its first axes are those of `index`.
+
+    Returns:
+        Zeros, with `rows[i]` added at `index[i]`.
+    """
     values = as_tensor(rows)
     row = values.shape[index.ndim :]
     return node(ops.ScatterAdd(), [index, values.broadcast_to(index.shape + row)], (length, *row))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,9 +26,24 @@ _LIBRARIES = ("accel.graph.", "accel.layers.", "numpy.")
 
 
 class Tensor(Symbolic):
-    """A real-valued tensor of static shape. Operators build a graph and compute nothing."""
+    """A real-valued tensor of static shape. Operators build a graph and compute nothing.
+
+    Tensors come from `input`, `state` and `constant`, and from operations on those.
+
+    Args:
+        op: The operation that gives it.
+        args: That operation's operands.
+        shape: Its extents.
+
+    Example:
+        >>> x = accel.input("x", (2, 3))
+        >>> (x @ x.T + 1).shape
+        (2, 2)
+    """
 
     is_comparison = False
+    is_copy = False
+    """Whether a pass made it from another tensor, whose source it keeps."""
 
     def __init__(self, op: ops.Op, args: Sequence[Tensor], shape: Iterable[int]) -> None:
         self.op = op
@@ -43,7 +58,7 @@ class Tensor(Symbolic):
         self.source = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 
     def __repr__(self) -> str:
-        return f"<{self.name or type(self.op).__name__} {self.shape} from {self.source}>"
+        return f"<{self.name or self.op} {self.shape} from {self.source}>"
 
     def __len__(self) -> int:
         if not self.shape:
@@ -55,19 +70,37 @@ class Tensor(Symbolic):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     def named(self, name: str) -> Tensor:
-        """Label this tensor in profiles and in the error report."""
+        """Label this tensor in profiles, messages and the error report.
+
+        Args:
+            name: The label.
+
+        Returns:
+            The tensor itself.
+        """
         self.name = name
         return self
 
     def narrow(self, format: Format | None = None, *, bits: int = OPERAND_BITS) -> Tensor:
-        """Round and saturate to `format`, or to `bits` bits over the calibrated or proved range."""
+        """Round and saturate.
+
+        Args:
+            format: The format to round to, which is kept whatever it costs.
+            bits: Without a format, the width over the calibrated or proved range. One under 16 is kept, and
+                others grow if samples show that they must.
+
+        Returns:
+            A tensor of the same shape.
+        """
         return Tensor(ops.Narrow(checked_format(format), bits), [self], self.shape)
 
     def __add__(self, other: Operand) -> Tensor:
@@ -134,7 +167,17 @@ class Tensor(Symbolic):
         return as_tensor(other) @ self
 
     def axes(self, axes: Axes) -> list[int]:
-        """Axes as a list of distinct non-negative numbers. None stands for all."""
+        """Check and normalise axis numbers.
+
+        Args:
+            axes: One axis, several, or None for all. Negative ones count from the end.
+
+        Returns:
+            Distinct, non-negative numbers.
+
+        Raises:
+            GraphError: If one is out of range or repeated.
+        """
         given = range(self.ndim) if axes is None else [axes] if isinstance(axes, int | np.integer) else axes
         found = [int(axis) % self.ndim for axis in given if -self.ndim <= axis < self.ndim]
         if len(set(found)) != len(given):
@@ -142,7 +185,15 @@ class Tensor(Symbolic):
         return found
 
     def reindex(self, axes: Sequence[tuple[int, int | None, int]], origin: Shape | None = None) -> Tensor:
-        """A view with one axis for each (length, the source axis that it moves along, step)."""
+        """The most general view, from which slices, transposes and windows are made. Nothing is checked.
+
+        Args:
+            axes: For each new axis: its length, the source axis that it moves along or None, and its step.
+            origin: The source index of its first element.
+
+        Returns:
+            A view.
+        """
         steps = tuple(
             tuple(int(step) if axis == source and length > 1 else 0 for axis in range(self.ndim))
             for length, source, step in axes
@@ -151,6 +202,17 @@ class Tensor(Symbolic):
         return node(ops.Reindex(tuple(map(int, origin or (0,) * self.ndim)), steps), [self], shape)
 
     def reshape(self, *shape: int | Sequence[int]) -> Tensor:
+        """The same elements, in row-major order, in another shape.
+
+        Args:
+            *shape: The extents. One may be -1.
+
+        Returns:
+            A view.
+
+        Raises:
+            GraphError: If the sizes differ.
+        """
         try:
             new = np.broadcast_to(0, self.shape).reshape(*shape).shape  # type: ignore[arg-type]
         except ValueError:
@@ -158,11 +220,27 @@ class Tensor(Symbolic):
         return self if new == self.shape else node(ops.Reshape(), [self], new)
 
     def ravel(self) -> Tensor:
+        """Flatten the tensor.
+
+        Returns:
+            A view with one axis.
+        """
         return self.reshape(-1)
 
     flatten = ravel
 
     def transpose(self, *axes: int | Sequence[int]) -> Tensor:
+        """Reorder the axes.
+
+        Args:
+            *axes: Their new order. Without one they are reversed.
+
+        Returns:
+            A view.
+
+        Raises:
+            GraphError: If that is not an order of all the axes.
+        """
         order = self.axes(np.ravel(axes).tolist() or range(self.ndim - 1, -1, -1))
         if len(order) != self.ndim:
             raise GraphError(f"{axes} is not an order of all {self.ndim} axes")
@@ -172,9 +250,21 @@ class Tensor(Symbolic):
 
     @property
     def T(self) -> Tensor:
+        """A view with the axes reversed."""
         return self.transpose()
 
     def broadcast_to(self, shape: Sequence[int]) -> Tensor:
+        """Repeat the tensor by NumPy's rules, without a copy.
+
+        Args:
+            shape: The new shape.
+
+        Returns:
+            A view.
+
+        Raises:
+            GraphError: If the tensor does not broadcast to it.
+        """
         if broadcast_shape(self.shape, tuple(shape)) != tuple(shape):
             raise GraphError(f"a tensor of shape {self.shape} does not broadcast to {tuple(shape)}")
         if self.shape == tuple(shape):
@@ -218,7 +308,15 @@ class Tensor(Symbolic):
         return view.take(gathers[0][1], gathers[0][0]) if gathers else view
 
     def take(self, index: Operand, axis: int = 0) -> Tensor:
-        """Gather along an axis. Indices in a tensor are rounded down and clamped to the axis."""
+        """Gather along an axis.
+
+        Args:
+            index: The positions. They are rounded down, count from the end if negative, and are clamped.
+            axis: The axis to gather along.
+
+        Returns:
+            A tensor in which the axes of `index` replace that axis.
+        """
         (axis,) = self.axes(axis)
         if not isinstance(index, Tensor):
             index = as_tensor(np.arange(self.shape[axis])[np.asarray(index)])
@@ -235,28 +333,89 @@ class Tensor(Symbolic):
         return result
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """Add elements up, exactly.
+
+        Args:
+            axis: The axis or axes to reduce. None stands for all.
+            keepdims: Keep those axes, with length 1.
+
+        Returns:
+            The sums.
+        """
         return self._fold(False, axis, keepdims)
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """Find the greatest elements.
+
+        Args:
+            axis: The axis or axes to reduce. None stands for all.
+            keepdims: Keep those axes, with length 1.
+
+        Returns:
+            The maxima.
+        """
         return self._fold(True, axis, keepdims)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """Find the least elements.
+
+        Args:
+            axis: The axis or axes to reduce. None stands for all.
+            keepdims: Keep those axes, with length 1.
+
+        Returns:
+            The minima.
+        """
         return -(-self).max(axis, keepdims=keepdims)
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """Average elements. A floor or a comparison of the result is exact.
+
+        Args:
+            axis: The axis or axes to reduce. None stands for all.
+            keepdims: Keep those axes, with length 1.
+
+        Returns:
+            The means.
+        """
         total = self.sum(axis, keepdims=keepdims)
-        return total * (total.size / self.size)
+        return total / (self.size // total.size)
 
     def var(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """Find the variance, as `np.var` does.
+
+        Args:
+            axis: The axis or axes to reduce. None stands for all.
+            keepdims: Keep those axes, with length 1.
+
+        Returns:
+            The mean squared distances from the mean.
+        """
         return ((self - self.mean(axis, keepdims=True)) ** 2).mean(axis, keepdims=keepdims)
 
     def std(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """Find the standard deviation, as `np.std` does.
+
+        Args:
+            axis: The axis or axes to reduce. None stands for all.
+            keepdims: Keep those axes, with length 1.
+
+        Returns:
+            The roots of the variances.
+        """
         from accel.graph.functions import sqrt
 
         return sqrt(self.var(axis, keepdims=keepdims))
 
     def argmax(self, axis: int | None = None) -> Tensor:
-        """The index of the maximum. Ties take the lowest."""
+        """Find where the maximum is. Ties take the lowest index.
+
+        Args:
+            axis: The axis to search along, or None for the flattened tensor.
+
+        Returns:
+            The indices, without that axis.
+        """
         if axis is None:
             return self.reshape(-1).argmax(0)
         (axis,) = self.axes(axis)
@@ -280,7 +439,18 @@ def checked_format(format: Format | None) -> Format | None:
 
 
 def constant(values: ArrayLike, format: Format | None = None) -> Tensor:
-    """A constant. Without a format it gets 16 bits as a factor, and its sum's precision as a term."""
+    """A tensor whose values are known. Numbers and arrays become these by themselves.
+
+    Args:
+        values: An array or a number.
+        format: Without one it gets 16 bits as a factor, and its sum's precision as a term.
+
+    Returns:
+        The tensor.
+
+    Raises:
+        GraphError: If a value is NaN.
+    """
     real = np.array(values, dtype=np.float64)
     if np.isnan(real).any():
         raise GraphError("a constant holds NaN or None")
@@ -296,7 +466,10 @@ def node(op: ops.Op, args: Sequence[Tensor], shape: Iterable[int]) -> Tensor:
     """A new tensor. An operation on constants alone is done now, in floating point."""
     tensor = Tensor(op, args, shape)
     constants = [arg.op.values for arg in args if isinstance(arg.op, ops.Constant)]
-    return constant(op.real(tensor.shape, *constants)) if len(constants) == len(args) else tensor
+    if len(constants) < len(args):
+        return tensor
+    with np.errstate(all="ignore"):
+        return constant(op.real(tensor.shape, *constants))
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:
@@ -312,7 +485,7 @@ def elementwise(function: str | ops.Op, *operands: Operand) -> Tensor:
     return node(op, args, broadcast_shape(*(arg.shape for arg in args)))
 
 
-def ordered(roots: Iterable[Tensor], known: Collection[Tensor] = ()) -> list[Tensor]:
+def ordered(roots: Iterable[Tensor], known: Container[Tensor] = ()) -> list[Tensor]:
     """The tensors that `roots` need, operands first, without those `known` or behind them."""
     found = operands_first(roots, lambda tensor: () if tensor in known else tensor.args)
     return [tensor for tensor in found if tensor not in known]

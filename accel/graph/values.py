@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from accel.errors import GraphError
+from accel.errors import TooWideError
 from accel.graph import ops
 from accel.graph.fixed import Fixed
 from accel.ir import expr as ir
@@ -78,7 +78,7 @@ class Emitter:
     def write(self, view: View, shape: Shape, value: Value, *, add: bool = False) -> None:
         """Store a value of the given shape through a view."""
         if value.expr.bits > VALUE_BITS:
-            raise GraphError(
+            raise TooWideError(
                 f"'{value.name}' needs {value.expr.bits} bits, over {VALUE_BITS}; narrow its operands"
             )
         if view.dynamic and ir.reductions([value.expr]):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from accel.errors import GraphError, InputError
+from accel.errors import GraphError, InputError, TooWideError
 
 VALUE_BITS = 48
 """Every value of a program is proved to fit. That is the engine's width, and exact in float64."""
@@ -43,7 +43,20 @@ def _scaled(values: ArrayLike, exponent: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Format:
-    """An integer `n` of `bits` bits that stands for `n / 2**fraction`."""
+    """An integer `n` that stands for `n / 2**fraction`.
+
+    Args:
+        bits: Its width, from 1 to 48 with any sign.
+        fraction: The bits after the binary point. It may be negative, or more than `bits`.
+        signed: Whether it is in two's complement.
+
+    Raises:
+        GraphError: If the width is out of range.
+
+    Example:
+        >>> accel.Format(8, 4).quantize([1.5, 100]).tolist()
+        [24, 127]
+    """
 
     bits: int
     fraction: int = 0
@@ -57,27 +70,52 @@ class Format:
 
     @classmethod
     def holding(cls, peak: float, bits: int = OPERAND_BITS, *, signed: bool = True) -> Format:
-        """The most precise format of `bits` bits that reaches `peak`."""
+        """Choose a format for a range.
+
+        Args:
+            peak: The greatest magnitude to hold.
+            bits: The width.
+            signed: Whether values may be negative.
+
+        Returns:
+            The most precise such format.
+
+        Raises:
+            GraphError: If the peak is not finite.
+        """
         if not math.isfinite(peak):
-            raise GraphError(f"no fixed-point format holds {peak}")
+            raise TooWideError(f"no fixed-point format holds {peak}")
         largest = cls(bits, 0, signed).high
         fraction = math.floor(math.log2(largest + 0.499) - math.log2(peak)) if peak > 0 else 0
         return cls(bits, fraction, signed)
 
     @property
     def low(self) -> int:
+        """The least integer."""
         return -(1 << (self.bits - 1)) if self.signed else 0
 
     @property
     def high(self) -> int:
+        """The greatest integer."""
         return (1 << (self.bits - self.signed)) - 1
 
     @property
     def dtype(self) -> np.dtype:
+        """The smallest NumPy type in which backends store it."""
         return storage_type(self.low, self.high)
 
     def rounded(self, values: ArrayLike) -> np.ndarray:
-        """Real values in steps of this format, halves rounded upwards, before saturation."""
+        """Round without saturating. Halves go upwards.
+
+        Args:
+            values: Real values.
+
+        Returns:
+            Whole numbers of steps, in float64.
+
+        Raises:
+            InputError: If a value is NaN.
+        """
         steps = _scaled(values, self.fraction)
         if math.isnan(steps.max(initial=0)):
             raise InputError("the values include NaN, which fixed point cannot hold")
@@ -85,11 +123,28 @@ class Format:
         return np.floor(steps, out=steps)[()]
 
     def quantize(self, values: ArrayLike) -> np.ndarray:
-        """The nearest integers of this format, saturated."""
+        """Round and saturate.
+
+        Args:
+            values: Real values.
+
+        Returns:
+            The nearest integers of this format.
+
+        Raises:
+            InputError: If a value is NaN.
+        """
         return np.asarray(np.clip(self.rounded(values), self.low, self.high)).astype(self.dtype)
 
     def real(self, integers: ArrayLike) -> np.ndarray:
-        """The real values that `integers` stand for."""
+        """Interpret integers.
+
+        Args:
+            integers: Integers of this format.
+
+        Returns:
+            The real values that they stand for, in float64.
+        """
         return _scaled(integers, -self.fraction)[()]
 
     def __str__(self) -> str:

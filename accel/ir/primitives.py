@@ -17,12 +17,15 @@ TABLE_SEGMENTS = 256
 
 @dataclass(frozen=True, eq=False)
 class Primitive:
-    """An exact function of integers.
+    """An exact function of integers, in every backend's terms.
 
-    `numpy` works on int64 arrays and is the definition. `bounds` maps the operands' intervals to the
-    result's. `opencl` is an expression over operands of one scalar or vector type `{T}`, which holds them
-    and the result. `amaranth`, a function of two values and a condition bit, puts the primitive in the lanes'
-    arithmetic unit. The built-in ones without it have a pipeline stage of their own.
+    Args:
+        name: What listings and messages call it.
+        numpy: The definition, on int64 arrays.
+        bounds: Maps the operands' (low, high) to the result's. Compiling checks it against `numpy`.
+        opencl: An expression over operands `{0}` and `{1}` of one scalar or vector type `{T}`.
+        amaranth: A function of two values and a condition bit, which puts it in the lanes' arithmetic unit.
+            The built-in ones without it have a pipeline stage of their own.
     """
 
     name: str

@@ -8,8 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from accel.errors import InputError
 from accel.ir.expr import Expr, Lookup, Reduce, reductions, rewrite, views, walk
-from accel.ir.format import Format
+from accel.ir.listing import Labels, statements
+from accel.ir.port import Port
 from accel.ir.view import Buffer, Role, Shape, View
 
 
@@ -102,27 +104,62 @@ def kernels(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Kernel, int
             yield step, times
 
 
-@dataclass(frozen=True)
-class Port:
-    """A buffer that the host writes or reads, as a row-major tensor of real numbers."""
-
-    buffer: Buffer
-    shape: Shape
-    format: Format
-
-
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Steps that run in order. Inputs and states keep their content from one run to the next."""
+    """Integer kernels that run in order. Inputs and states keep their content from one run to the next.
+
+    `Graph.compile` makes one, and `print` lists its ports and kernels.
+
+    Args:
+        ports: The inputs, outputs and states, by name.
+        steps: The kernels, and counted loops of them.
+        most_saturations: More values than this saturating in a run show data unlike the calibration samples.
+            None if it was compiled without samples.
+    """
 
     ports: dict[str, Port]
     steps: tuple[Step, ...]
+    most_saturations: int | None = None
+
+    def __repr__(self) -> str:
+        count = sum(1 for _ in kernels(self.steps))
+        return f"<Program of {count} kernel(s) and {self.macs:,} multiply-adds: {', '.join(self.ports)}>"
+
+    def __str__(self) -> str:
+        lines = [f"{port.buffer.role} {name}: {port}" for name, port in self.ports.items()]
+        return "\n".join([*lines, *_listed(self.steps, Labels(self.buffers))])
+
+    def check_saturations(self, count: int, runs: int = 1) -> None:
+        """Refuse results in which far more values saturated than in calibration.
+
+        Args:
+            count: How many saturated, apart from inputs.
+            runs: In how many runs.
+
+        Raises:
+            InputError: If that is over `most_saturations` a run.
+        """
+        if self.most_saturations is not None and count > self.most_saturations * runs:
+            raise InputError(
+                f"{count:,} values saturated in {runs:,} run(s), where calibration allows "
+                f"{self.most_saturations * runs:,}, so the results are wrong. Calibrate on inputs like "
+                "these, or accept the loss with --saturate (`saturate=True`)"
+            )
 
     def named(self, role: Role) -> dict[str, Port]:
+        """The ports of one kind.
+
+        Args:
+            role: "input", "output" or "state".
+
+        Returns:
+            Each such port, by name.
+        """
         return {name: port for name, port in self.ports.items() if port.buffer.role == role}
 
     @property
     def buffers(self) -> list[Buffer]:
+        """Every buffer once, those of ports first."""
         used = [buffer for kernel, _ in kernels(self.steps) for buffer in kernel.buffers]
         return list(dict.fromkeys([port.buffer for port in self.ports.values()] + used))
 
@@ -138,4 +175,16 @@ class Program:
 
     @property
     def macs(self) -> int:
+        """The multiply-adds of one run."""
         return sum(kernel.macs * times for kernel, times in kernels(self.steps))
+
+
+def _listed(steps: Sequence[Step], labels: Labels) -> Iterator[str]:
+    for step in steps:
+        if isinstance(step, Loop):
+            yield f"repeat {step.count} times:"
+            yield from (f"    {line}" for line in _listed(step.body, labels))
+        else:
+            yield f"kernel {step.name} over {step.shape}:"
+            stores = [(store.view, "+=" if store.add else "=", store.value) for store in step.stores]
+            yield from (f"    {line}" for line in statements(stores, len(step.shape), labels))

@@ -7,6 +7,7 @@ every interval is proved again on reading.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from accel.errors import InputError
 from accel.ir import expr as ir
 from accel.ir.format import Format
+from accel.ir.port import Calibrated
 from accel.ir.primitives import PRIMITIVES
 from accel.ir.program import Kernel, Loop, Port, Program, Step, Store, kernels
 from accel.ir.validate import check_buffer, check_operands, check_table, validate
@@ -58,19 +60,23 @@ def encode(program: Program) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         ],
         "expressions": [expression(expr) for expr in expressions],
         "steps": [step(each) for each in program.steps],
-        "ports": [
-            {
-                "name": name,
-                "buffer": buffers[port.buffer],
-                "shape": port.shape,
-                "bits": port.format.bits,
-                "fraction": port.format.fraction,
-                "signed": bool(port.format.signed),
-            }
-            for name, port in program.ports.items()
-        ],
+        "ports": [_encoded_port(name, port, buffers[port.buffer]) for name, port in program.ports.items()],
+        "most_saturations": program.most_saturations,
     }
     return description, {f"buffer{place}": b.initial() for b, place in buffers.items() if b.data is not None}
+
+
+def _encoded_port(name: str, port: Port, buffer: int) -> dict[str, Any]:
+    return {
+        "name": name,
+        "buffer": buffer,
+        "shape": port.shape,
+        "bits": port.format.bits,
+        # Under another key, a release that knows no floating ports refuses one and does not misread it.
+        "floating_fraction" if port.floating else "fraction": port.format.fraction,
+        "signed": bool(port.format.signed),
+        "calibrated": port.calibrated and [float(each) for each in astuple(port.calibrated)],
+    }
 
 
 def decode(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Program:
@@ -93,13 +99,20 @@ class _Decoder:
         for entry in description["expressions"]:
             self.expressions.append(self.expression(entry))
         ports = {_typed(entry["name"], str): self.port(entry) for entry in description["ports"]}
-        self.program = Program(ports, tuple(map(self.step, description["steps"])))
+        most = description.get("most_saturations")
+        self.program = Program(
+            ports, tuple(map(self.step, description["steps"])), None if most is None else _typed(most, int)
+        )
 
     def port(self, entry: Mapping[str, Any]) -> Port:
-        format = Format(
-            _typed(entry["bits"], int), _typed(entry["fraction"], int), _typed(entry["signed"], bool)
+        floating = "floating_fraction" in entry
+        fraction = _typed(entry["floating_fraction" if floating else "fraction"], int)
+        format = Format(_typed(entry["bits"], int), fraction, _typed(entry["signed"], bool))
+        seen = entry.get("calibrated")
+        calibrated = None if seen is None else Calibrated(*(_typed(each, float) for each in seen))
+        return Port(
+            _at(self.buffers, entry["buffer"]), _integers(entry["shape"]), format, floating, calibrated
         )
-        return Port(_at(self.buffers, entry["buffer"]), _integers(entry["shape"]), format)
 
     def view(self, entry: Mapping[str, Any]) -> View:
         dynamic = self.view(entry["dynamic"]) if "dynamic" in entry else None

@@ -34,11 +34,30 @@ def conv(
     bits: int = OPERAND_BITS,
     per_channel: bool | None = None,
 ) -> Tensor:
-    """Correlate (..., channels, *positions) with weights of shape (filters, channels / groups, *size).
+    """Correlate a tensor with filters, in 1 to 3 dimensions.
 
-    With `connections`, filter `f` reads the channels `connections[f]`, and `weights` has one kernel for each
-    connection, in that order. Constant weights are rounded to `bits` bits; `per_channel` gives each filter
-    its own scale, and is the default at 8 bits or fewer.
+    Args:
+        x: (..., channels, *positions).
+        weights: (filters, channels / groups, *size), constant or computed.
+        bias: One value, or one for each filter.
+        stride: The step between positions, once or for each axis.
+        dilation: The step between taps, likewise.
+        padding: One width, a width or (before, after) for each axis, "same" or "same_lower".
+        border: What the padding holds, as in `pad`.
+        groups: Each filter reads only its own share of the channels.
+        connections: For each filter, the channels that it reads. `weights` then has a kernel for each.
+        bits: The width of constant weights.
+        per_channel: Give each filter its own scale. That is the default at 8 bits or fewer.
+
+    Returns:
+        The exact sums, (..., filters, *positions).
+
+    Raises:
+        GraphError: If the weights do not fit the input.
+
+    Example:
+        >>> accel.layers.conv(accel.input("x", (3, 8, 8)), np.ones((4, 3, 3, 3)), padding="same").shape
+        (4, 8, 8)
     """
     kernels = as_tensor(weights)
     if connections is not None:
@@ -81,10 +100,26 @@ def conv_transpose(
     bits: int = OPERAND_BITS,
     per_channel: bool | None = None,
 ) -> Tensor:
-    """Each element adds a copy of the kernel, `stride` further on. Weights have the shape that `conv` takes.
+    """Let each element add a copy of the kernel, `stride` further on.
 
-    `crop` cuts (before, after) off each axis, or extends it if negative. Each phase of the stride is a filter
-    of an ordinary convolution, so no zeros are put between the inputs.
+    Each phase of the stride is a filter of an ordinary convolution, so no zeros are put between the inputs.
+
+    Args:
+        x: (..., channels, *positions).
+        weights: In the shape that `conv` takes.
+        bias: One value, or one for each filter.
+        stride: The step between positions, once or for each axis.
+        dilation: The step between taps, likewise.
+        crop: (before, after) to cut off each axis. Negative values extend it.
+        groups: As in `conv`.
+        bits: The width of constant weights.
+        per_channel: Give each filter its own scale. That is the default at 8 bits or fewer.
+
+    Returns:
+        The sums, (..., filters, *positions).
+
+    Raises:
+        GraphError: If the weights do not fit the input.
     """
     kernels = as_tensor(weights)
     filters, dimensions = len(kernels), kernels.ndim - 2
@@ -134,7 +169,21 @@ def dense(
     bits: int = OPERAND_BITS,
     per_channel: bool | None = None,
 ) -> Tensor:
-    """`x @ weights.T + bias`, for weights of shape (outputs, inputs). They are rounded as in `conv`."""
+    """A fully connected layer.
+
+    Args:
+        x: (..., inputs).
+        weights: (outputs, inputs), constant or computed.
+        bias: One value, or one for each output.
+        bits: The width of constant weights.
+        per_channel: Give each filter its own scale. That is the default at 8 bits or fewer.
+
+    Returns:
+        `x @ weights.T + bias`, exactly.
+
+    Raises:
+        GraphError: If the weights do not fit the input.
+    """
     matrix = as_tensor(weights)
     if matrix.ndim != 2 or x.shape[-1:] != matrix.shape[1:]:
         raise GraphError(f"weights of shape {matrix.shape} are not (outputs, inputs) for shape {x.shape}")

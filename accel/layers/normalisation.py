@@ -1,43 +1,167 @@
-"""Normalising a tensor by its own statistics."""
+"""Normalising a tensor by its own statistics. Each function stays one operation until it is lowered."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
-from accel.graph.functions import ldexp, log, minimum, reciprocal_parts, rsqrt_parts, table
-from accel.graph.tensor import Axes, Tensor
+from accel.graph import formulas, ops
+from accel.graph.elements import ldexp, maximum, minimum, table, where
+from accel.graph.functions import exp, log, sqrt
+from accel.graph.tensor import Axes, Tensor, elementwise, node
 from accel.ir.format import Format
+from accel.ir.view import Shape
+from accel.layers.masks import masked
 
-NEGLIGIBLE = -12.0
-"""A score this far under the best has a probability of less than one step of 16 bits."""
+ABSORBING = -1e15
+"""Adding a penalty under this leaves nothing of a score, even in float64."""
 
 
-def _exponentials(x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:
+def _exponentials(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor]:
     """Each score less the best, and the exponential of that."""
-    behind = minimum(x - x.max(axis, keepdims=True), 0)
-    return behind, table(behind, np.exp, (NEGLIGIBLE, 0.0), Format(16, 15))
+    behind = minimum(x - x.max(axes, keepdims=True), 0)
+    # In this format the domain spreads over most of the table's segments, whatever the scores' format is.
+    spread = maximum(behind, -formulas.FLAT).narrow(Format(17, 12))
+    return behind, table(spread, np.exp, (-formulas.FLAT, 0.0), Format(16, 15))
 
 
-def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
-    _, weights = _exponentials(x, axis)
-    mantissa, power = reciprocal_parts(weights.sum(axis, keepdims=True))
+def _softmax_formula(x: Tensor, axes: Shape) -> Tensor:
+    _, weights = _exponentials(x, axes)
+    mantissa, power = formulas.reciprocal_parts(weights.sum(axes, keepdims=True))
     return ldexp(weights * mantissa, power, Format(16, 14))
 
 
+def _softmax_definition(x: Tensor, axes: Shape) -> Tensor:
+    weights = exp(x - x.max(axes, keepdims=True))
+    return weights / weights.sum(axes, keepdims=True)
+
+
+def _log_softmax_formula(x: Tensor, axes: Shape) -> Tensor:
+    behind, weights = _exponentials(x, axes)
+    return behind - log(weights.sum(axes, keepdims=True))
+
+
+def _log_softmax_definition(x: Tensor, axes: Shape) -> Tensor:
+    behind = x - x.max(axes, keepdims=True)
+    return behind - log(exp(behind).sum(axes, keepdims=True))
+
+
+def _log_softmax(x: np.ndarray, axes: Shape) -> np.ndarray:
+    behind = x - x.max(axes, keepdims=True)
+    return behind - np.log(np.exp(behind).sum(axes, keepdims=True))
+
+
+def _on_rows(
+    name: str,
+    x: Tensor,
+    axes: Shape,
+    forms: tuple[Callable[..., np.ndarray], Callable[..., Tensor], Callable[..., Tensor]],
+    gradient: Callable[..., np.ndarray],
+) -> Tensor:
+    """`forms` are the function's meaning, its formula and its definition, each of a tensor and the axes."""
+    meaning, formula, definition = (
+        partial(forms[0], axes=axes),
+        partial(forms[1], axes=axes),
+        partial(forms[2], axes=axes),
+    )
+    return node(
+        ops.RowFunction(name, meaning, formula, definition, axes=axes, gradient=gradient), [x], x.shape
+    )
+
+
+def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
+    """Probabilities from scores. A mask of -10,000 or less, however it is applied, costs no precision.
+
+    Args:
+        x: The scores.
+        axis: The axis or axes over which the results add up to 1.
+
+    Returns:
+        A tensor of the same shape.
+
+    Example:
+        >>> y = accel.layers.softmax(accel.input("x", 3) + np.array([0, 0, -np.inf]))
+        >>> accel.Graph({"y": y}).evaluate({"x": [1, 1, 5]})["y"].round(3)
+        array([0.5, 0.5, 0. ])
+    """
+    axes = tuple(x.axes(axis))
+    mask = masked(x)
+    penalty = mask.penalty if mask else 0.0
+
+    def meaning(scores: np.ndarray, count: np.ndarray | float = 0.0) -> np.ndarray:
+        return np.exp(_log_softmax(scores + count * penalty, axes))
+
+    def formula(scores: Tensor, count: Tensor | None = None) -> Tensor:
+        if count is not None:
+            # The least penalty that puts a masked score out of the exponential's reach.
+            enough = (2 * elementwise("bound", scores) + 2 * formulas.FLAT).narrow()
+            scores = (where(count > 0, 0, scores) if penalty < ABSORBING else scores) - count * enough
+        return _softmax_formula(scores, axes)
+
+    def definition(scores: Tensor, count: Tensor | None = None) -> Tensor:
+        return _softmax_definition(scores if count is None else scores + count * penalty, axes)
+
+    def gradient(slope: np.ndarray, y: np.ndarray, *operands: np.ndarray) -> np.ndarray:
+        return y * (slope - (slope * y).sum(axes, keepdims=True))
+
+    operands = [mask.scores.broadcast_to(x.shape), mask.count] if mask else [x]
+    function = ops.RowFunction("softmax", meaning, formula, definition, axes=axes, gradient=gradient)
+    return node(function, operands, x.shape)
+
+
 def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
-    behind, weights = _exponentials(x, axis)
-    return behind - log(weights.sum(axis, keepdims=True))
+    """The logarithm of the softmax.
+
+    Args:
+        x: The scores.
+        axis: The axis or axes over which the probabilities add up to 1.
+
+    Returns:
+        A tensor of the same shape.
+    """
+    axes = tuple(x.axes(axis))
+
+    def gradient(slope: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return slope - np.exp(y) * slope.sum(axes, keepdims=True)
+
+    forms = _log_softmax, _log_softmax_formula, _log_softmax_definition
+    return _on_rows("log_softmax", x, axes, forms, gradient)
 
 
-def moments(x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:
-    """The mean and the variance, with the reduced axes kept."""
-    mean = x.mean(axis, keepdims=True).narrow()
-    centred = (x - mean).narrow()
-    return mean, (centred * centred).mean(axis, keepdims=True).narrow(bits=32)
+def normalise(x: Tensor, axis: Axes, epsilon: float, weight: float | None = None) -> Tensor:
+    """`x / sqrt(weight * sum(x**2) + epsilon)`. Without a weight, the sum is a mean."""
+    axes = tuple(x.axes(axis))
+    share = 1 / float(np.prod([x.shape[each] for each in axes])) if weight is None else weight
+
+    def length(x: np.ndarray) -> np.ndarray:
+        found = np.sqrt(share * np.square(x).sum(axes, keepdims=True) + epsilon)
+        return np.where(found > 0, found, np.inf)
+
+    def formula(x: Tensor, axes: Shape) -> Tensor:
+        x = x.narrow()
+        mantissa, power = formulas.rsqrt_parts((x * x).sum(axes, keepdims=True) + epsilon / share)
+        return ldexp(x * (mantissa * share**-0.5).narrow(), power)
+
+    def definition(x: Tensor, axes: Shape) -> Tensor:
+        return x / sqrt((x * x).sum(axes, keepdims=True) * share + epsilon)
+
+    def gradient(slope: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return (slope - y * share * (slope * y).sum(axes, keepdims=True)) / length(x)
+
+    return _on_rows("normalise", x, axes, (lambda x, axes: x / length(x), formula, definition), gradient)
 
 
 def standardise(x: Tensor, axis: Axes, epsilon: float = 1e-5) -> Tensor:
-    """`(x - mean) / sqrt(variance + epsilon)`."""
-    mean, variance = moments(x, axis)
-    mantissa, power = rsqrt_parts(variance + epsilon)
-    return ldexp((x - mean).narrow() * mantissa, power)
+    """Give each row a mean of 0 and a variance of 1, as layer normalisation does.
+
+    Args:
+        x: The values.
+        axis: The axis or axes that make up a row.
+        epsilon: Is added to the variance.
+
+    Returns:
+        `(x - mean) / sqrt(variance + epsilon)`.
+    """
+    return normalise(x - x.mean(axis, keepdims=True), axis, epsilon)

@@ -21,9 +21,21 @@ def max_pool(
     padding: Padding = 0,
     ceil: bool = False,
 ) -> Tensor:
-    """The maximum of each window, which padding never wins. The stride is the size unless given.
+    """The maximum of each window, which padding never wins.
 
-    `ceil` keeps a last window that hangs over the end.
+    Args:
+        x: The tensor.
+        size: The window's length along each of the last axes.
+        stride: The step between windows. By default it is the size.
+        dilation: The step within a window.
+        padding: One width, a width or (before, after) for each axis, "same" or "same_lower".
+        ceil: Keep a last window that hangs over the end.
+
+    Returns:
+        One value for each window.
+
+    Raises:
+        GraphError: If the window does not fit.
     """
     window = Window.over(x, size, size if stride is None else stride, dilation, padding)
     covering = window.overhanging() if ceil else window
@@ -40,7 +52,23 @@ def average_pool(
     ceil: bool = False,
     count_padding: bool = False,
 ) -> Tensor:
-    """The mean of each window, as in `max_pool`. With `count_padding`, the padding's zeros are counted."""
+    """The mean of each window.
+
+    Args:
+        x: The tensor.
+        size: The window's length along each of the last axes.
+        stride: The step between windows. By default it is the size.
+        dilation: The step within a window.
+        padding: One width, a width or (before, after) for each axis, "same" or "same_lower".
+        ceil: Keep a last window that hangs over the end.
+        count_padding: Count the padding's zeros too.
+
+    Returns:
+        One value for each window.
+
+    Raises:
+        GraphError: If the window does not fit.
+    """
     window = Window.over(x, size, size if stride is None else stride, dilation, padding)
     covering = window.overhanging() if ceil else window
     sums = covering.slide(x).sum(range(-len(size), 0))
@@ -54,5 +82,13 @@ def average_pool(
 
 
 def global_average_pool(x: Tensor, dimensions: int = 2) -> Tensor:
-    """The mean over the last `dimensions` axes, which are dropped."""
+    """The mean of each channel.
+
+    Args:
+        x: (..., channels, *positions).
+        dimensions: How many axes of positions there are.
+
+    Returns:
+        The means, without those axes.
+    """
     return x.mean(range(-dimensions, 0))

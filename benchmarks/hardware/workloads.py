@@ -8,6 +8,7 @@ import numpy as np
 
 import accel
 from accel import layers
+from accel.host.targets.target import on_seeded_data
 
 Random = np.random.Generator
 Inputs = dict[str, np.ndarray]
@@ -125,4 +126,4 @@ def random_workload(seed: int) -> tuple[str, accel.Target]:
     random, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
     inputs: Inputs = {}
     result = kind(random, inputs, int(random.choice([8, 16])))
-    return kind.__name__, accel.Target.of(accel.Graph({"y": result}), inputs)
+    return kind.__name__, on_seeded_data(accel.Graph({"y": result}), inputs)

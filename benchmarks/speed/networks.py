@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import accel
-from accel.host.targets.running import batched
+from accel.ir.batching import batched
 from benchmarks.comparison import Bench, Call, Missing, Row
 from benchmarks.peers.runtime import quantised, runtimes
 

@@ -12,6 +12,7 @@ from accel.engine.commands import LARGEST_PAYLOAD
 from accel.hdl.export.core import header
 from accel.hdl.export.render import Files, render_folder
 from accel.hdl.export.vectors import Vectors
+from accel.ir.port import EXPONENT_BIAS
 
 
 def identifiers(names: Iterable[str]) -> list[str]:
@@ -51,6 +52,8 @@ def driver_files(vectors: Vectors) -> Files:
     return {
         "accel_program.bin": vectors.first_memory().tobytes(),
         **header(image.config),
-        **render_folder("driver", ports=ports, vectors=vectors, most_repeats=LARGEST_PAYLOAD),
+        **render_folder(
+            "driver", ports=ports, vectors=vectors, most_repeats=LARGEST_PAYLOAD, bias=EXPONENT_BIAS
+        ),
         "accel_example.bin": example,
     }

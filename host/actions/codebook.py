@@ -16,8 +16,8 @@ from accel import store
 from accel.algorithms.encoding.words import POINT, nearest, to_points, word_sums
 from accel.algorithms.isa.network import DESCRIPTOR
 from accel.errors import InputError
-from accel.graph.graph import input
 from accel.graph.tensor import Tensor
+from accel.graph.variables import input
 from accel.host.devices import Device
 from accel.host.devices.session import Closing
 from accel.host.workloads.isa.model import stored_fraction

@@ -55,6 +55,7 @@ def check(
     chosen = compared_backends(backends, "--backends")
     config = load_engine(engine)
     target = load_target(name, seed=seed, input_file=input_file)
+    common.note_seeded(target)
     with ExitStack() as stack:
         devices = {backend: stack.enter_context(open_device(backend, engine=config)) for backend in chosen}
         outcomes = {backend: run_once(device, target)[0] for backend, device in devices.items()}
@@ -113,6 +114,7 @@ def sim(
         raise InputError(f"{waves}: waveforms are written as FST, so the name must end in .fst")
     config = load_engine(engine)
     target = load_target(name, seed=seed, input_file=input_file)
+    common.note_seeded(target)
     with simulated_engine(config, waves) as device:
         simulated, profile = run_once(device, target, whole=True)
     result, lines = _verdict(target, {"numpy": run_once(open_device("numpy"), target)[0], "rtl": simulated})

@@ -15,6 +15,7 @@ from accel.version import __version__
 if TYPE_CHECKING:
     from accel.engine.config import EngineConfig
     from accel.host.devices import Device
+    from accel.host.targets import Target
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Backend = Annotated[
@@ -53,7 +54,20 @@ ValueRange = Annotated[
     ),
 ]
 
+MinSnr = Annotated[
+    float | None,
+    typer.Option(
+        metavar="DB",
+        help="Refuse a program that is less than this above its error. Default: 40, or 20 at 8 bits.",
+    ),
+]
+
 DEFAULT_ENGINE = "de2i150"
+
+
+def note_seeded(target: Target) -> None:
+    if target.seeded:
+        note("The inputs are seeded random numbers, which say nothing of accuracy. --input gives real ones.")
 
 
 def note(message: str) -> None:

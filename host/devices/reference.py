@@ -1,25 +1,14 @@
-"""The NumPy backend: the definition of what a program computes."""
+"""The NumPy backend, which runs a program through the interpreter that defines it."""
 
 from __future__ import annotations
-
-import math
-import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from accel.host.devices.base import Device
 from accel.host.devices.session import KernelProfile, Session
-from accel.ir.contraction import contract
-from accel.ir.expr import Apply, Const, Expr, Load, Lookup, Reduce, walk
-from accel.ir.lifetimes import buffers_of, lifetimes
-from accel.ir.primitives import ADD, SATURATE, interpolate
-from accel.ir.program import Kernel, Loop, Program, Step, kernels
-from accel.ir.view import Arrays, Buffer, Shape, View
-
-BLOCK = 1 << 20
-"""Elements evaluated at once, which bounds the memory of int64 intermediates."""
+from accel.ir.interpreter import Interpreter
+from accel.ir.program import Program, kernels
+from accel.ir.view import Buffer
 
 
 class NumpyDevice(Device):
@@ -35,140 +24,29 @@ class NumpyDevice(Device):
 class NumpySession(Session):
     _survives_fork = True
 
+    _interpreter_type = Interpreter
+
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.arrays = Arrays()
-        self._dead_after: dict[Step, list[Buffer]] = defaultdict(list)
-        for buffer, (_, last) in lifetimes(map(buffers_of, program.steps)).items():
-            if buffer.role == "temporary":
-                self._dead_after[program.steps[last]].append(buffer)
-        self._saturated = 0
-        self._seconds: dict[Kernel, float] = defaultdict(float)
-        self._saturated_in: dict[Kernel, int] = defaultdict(int)
+        self._interpreter = self._interpreter_type(program)
 
     def _upload(self, buffer: Buffer, values: np.ndarray) -> None:
-        self.arrays[buffer][:] = values
+        self._interpreter.arrays[buffer][:] = values
 
     def _download(self, buffer: Buffer) -> np.ndarray:
-        return self.arrays[buffer].copy()
+        return self._interpreter.arrays[buffer].copy()
 
     def _saturations(self) -> int:
-        return self._saturated
+        return self._interpreter.saturated
 
     def _execute(self, repeat: int) -> None:
         for _ in range(repeat):
-            for step in self.program.steps:
-                self._run([step])
-                for buffer in self._dead_after[step]:
-                    self.arrays.pop(buffer, None)
+            self._interpreter.run()
 
     def _profile(self) -> list[KernelProfile]:
-        self._seconds.clear()
-        self._saturated_in.clear()
         self.run()
+        seconds, saturated = self._interpreter.seconds_in, self._interpreter.saturated_in
         return [
-            KernelProfile(
-                kernel.name, kernel.macs * times, self._seconds[kernel], saturated=self._saturated_in[kernel]
-            )
+            KernelProfile(kernel.name, kernel.macs * times, seconds[kernel], saturated=saturated[kernel])
             for kernel, times in kernels(self.program.steps)
         ]
-
-    def _run(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if isinstance(step, Loop):
-                for _ in range(step.count):
-                    self._run(step.body)
-                continue
-            start, saturated = time.perf_counter(), self._saturated
-            reduction = step.reduction
-            terms = math.prod(reduction.extents) if reduction and not reduction.factors else 1
-            for origin, shape in _blocks((0,) * len(step.shape), step.shape, max(BLOCK // terms, 1)):
-                self._run_block(step, origin, shape)
-            self._seconds[step] += time.perf_counter() - start
-            self._saturated_in[step] += self._saturated - saturated
-
-    def _run_block(self, kernel: Kernel, origin: Shape, shape: Shape) -> None:
-        values = self._evaluate(kernel.values, origin, shape)
-        for store, value in zip(kernel.stores, values, strict=True):
-            flat = self.arrays[store.view.buffer]
-            if store.view.dynamic is None:
-                _from(store.view, origin).of(flat, shape)[...] = value
-                continue
-            addresses = np.broadcast_to(self._addresses(store.view, origin, shape), shape)
-            if store.add:
-                np.add.at(flat, addresses, np.broadcast_to(value, shape).astype(flat.dtype))
-            else:
-                flat[addresses] = value
-
-    def _evaluate(self, roots: list[Expr], origin: Shape, shape: Shape) -> list[np.ndarray]:
-        order = walk(roots)
-        last_user = {arg: expr for expr in order for arg in expr.args if arg not in roots}
-        values: dict[Expr, np.ndarray] = {}
-        for expr in order:
-            args = [values[arg] for arg in expr.args]
-            if isinstance(expr, Const):
-                values[expr] = np.asarray(expr.value, np.int64)
-            elif isinstance(expr, Load):
-                values[expr] = self._read(expr.view, origin, shape).astype(np.int64)
-            elif isinstance(expr, Reduce):
-                values[expr] = self._reduce(expr, origin, shape)
-            elif isinstance(expr, Lookup):
-                values[expr] = interpolate(self.arrays[expr.table], args[0])
-            else:
-                assert isinstance(expr, Apply)
-                values[expr] = np.asarray(expr.primitive.numpy(*args))
-                if expr.primitive is SATURATE:
-                    changed = np.count_nonzero(values[expr] != args[0])
-                    self._saturated += int(changed) * (math.prod(shape) // args[0].size)
-            for arg in expr.args:
-                if last_user.get(arg) is expr:
-                    values.pop(arg, None)
-        return [values[root] for root in roots]
-
-    def _reduce(self, expr: Reduce, origin: Shape, shape: Shape) -> np.ndarray:
-        full = shape + expr.extents
-        if factors := expr.factors:
-            left, right = (self._read(factor.view, origin, full) for factor in factors)
-            left = np.broadcast_to(left, left.shape[: len(shape)] + expr.extents)
-            largest = max(-expr.body.low, expr.body.high) * math.prod(expr.extents)
-            dtype = np.float32 if largest <= 1 << 24 else np.float64
-            return contract(left, right, len(shape), dtype).astype(np.int64)
-        (body,) = self._evaluate([expr.body], origin, full)
-        fold = np.add if expr.primitive is ADD else np.maximum
-        return np.asarray(fold.reduce(np.broadcast_to(body, full), axis=tuple(range(len(shape), len(full)))))
-
-    def _read(self, view: View, origin: Shape, shape: Shape) -> np.ndarray:
-        flat = self.arrays[view.buffer]
-        if view.dynamic is None:
-            return _from(view, origin).of(flat, shape)
-        offsets = self._read(view.dynamic, origin, shape)
-        if offsets.size == 1:
-            return _from(View(view.buffer, view.offset + offsets.item(), view.strides), origin).of(
-                flat, shape
-            )
-        return flat[self._addresses(view, origin, shape)]
-
-    def _addresses(self, view: View, origin: Shape, shape: Shape) -> np.ndarray:
-        assert view.dynamic is not None
-        addresses = self._read(view.dynamic, origin, shape).astype(np.int64) + _from(view, origin).offset
-        for index, stride in zip(np.indices(shape, sparse=True), view.strides, strict=True):
-            if stride:
-                addresses = addresses + index * stride
-        return addresses
-
-
-def _from(view: View, origin: Shape) -> View:
-    offset = sum(index * stride for index, stride in zip(origin, view.strides))
-    return View(view.buffer, view.offset + offset, view.strides)
-
-
-def _blocks(origin: Shape, shape: Shape, limit: int) -> Iterator[tuple[Shape, Shape]]:
-    """Cut a box into boxes of at most `limit` elements, halving the longest axis."""
-    if math.prod(shape) <= limit:
-        yield origin, shape
-        return
-    axis = shape.index(max(shape))
-    half = shape[axis] // 2
-    for start, extent in ((origin[axis], half), (origin[axis] + half, shape[axis] - half)):
-        corner = (*origin[:axis], start, *origin[axis + 1 :])
-        yield from _blocks(corner, (*shape[:axis], extent, *shape[axis + 1 :]), limit)

@@ -84,6 +84,8 @@ class Session(Closing, ABC):
     def __init__(self, program: Program, lock: threading.RLock | None = None) -> None:
         self.program = program
         self.lock: AbstractContextManager[Any] = lock or threading.RLock()
+        self.saturate = False
+        """Set this to accept inputs and results that saturate far beyond what calibration saw."""
         self._saturated_inputs = 0
         self._unwritten = set(program.named("input"))
         _sessions.add(self)
@@ -118,6 +120,14 @@ class Session(Closing, ABC):
         """
         with self.lock:
             self._execute(repeat)
+
+    def _run_checked(self) -> None:
+        with self.lock:
+            if self.saturate or self.program.most_saturations is None:
+                return self.run()
+            before = self._saturations()
+            self.run()
+            self.program.check_saturations(self._saturations() - before)
 
     def profile(self) -> list[KernelProfile]:
         """Run the program once, and measure each kernel.
@@ -185,17 +195,16 @@ class Session(Closing, ABC):
             values: An array of its shape, which is rounded to its format.
 
         Raises:
-            InputError: There is no such input or state, or the shape differs.
+            InputError: There is no such input or state, the shape differs, or calibration chose the format
+                and it would destroy these values. `saturate` lifts the last.
         """
-        format = self.port(name).format
-        steps = np.asarray(values)
-        if steps.dtype.kind not in "iu" or format.fraction != 0:
-            steps = format.rounded(steps)
+        port, real = self.port(name), np.asarray(values)
+        if real.shape == port.shape and not self.saturate:
+            port.check(name, real)
+        integers, clipped = port.saturated(port.steps(real))
         with self.lock:
-            if steps.size and (steps.min() < format.low or steps.max() > format.high):
-                self._saturated_inputs += int(np.count_nonzero((steps < format.low) | (steps > format.high)))
-                steps = np.clip(steps.astype(np.float64), format.low, format.high)
-            self.upload(name, steps.astype(format.dtype, copy=False))
+            self.upload(name, integers)
+            self._saturated_inputs += clipped
 
     def read(self, name: str) -> np.ndarray:
         """Fetch the real values that a port holds.
@@ -209,7 +218,7 @@ class Session(Closing, ABC):
         Raises:
             InputError: There is no such port.
         """
-        return self.port(name).format.real(self.download(name))
+        return self.port(name).real(self.download(name))
 
     def __call__(
         self, named: Mapping[str, ArrayLike] | None = None, /, **inputs: ArrayLike
@@ -224,14 +233,15 @@ class Session(Closing, ABC):
             The real values of each output, by name.
 
         Raises:
-            InputError: An array does not fit its input, or an input has never been given.
+            InputError: An array does not fit its input, or an input has never been given. Unless `saturate`
+                is set, also if far more values saturate than in calibration.
         """
         with self.lock:
             for name, values in {**(named or {}), **inputs}.items():
                 self.write(name, values)
             if self._unwritten:
                 raise InputError(f"there is no value for the input '{min(self._unwritten)}'")
-            self.run()
+            self._run_checked()
             return {name: self.read(name) for name in self.program.named("output")}
 
     def exchange(self, inputs: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]) -> None:

@@ -26,17 +26,40 @@ __all__ = ["Target", "load_target"]
 _FILE = re.compile(r"(.*?\.(?:accel|onnx|py))(?::(.*))?", re.IGNORECASE | re.DOTALL)
 
 
-def load_target(name: str | Path, *, seed: int = 0, input_file: Path | None = None) -> Target:
-    """A `.accel` file, `model.onnx[:bits=8]`, `script.py:name` or a workload, with its inputs."""
+def load_target(
+    name: str | Path, *, seed: int = 0, input_file: str | Path | None = None, min_snr: float | None = None
+) -> Target:
+    """Find what the command line calls a TARGET.
+
+    Args:
+        name: A `.accel` file, `model.onnx[:bits=8]`, `script.py:name`, or a workload with its parameters.
+        seed: Seeds the inputs, if there is no file of them.
+        input_file: Real inputs. A model, a graph or a workload is also calibrated on them.
+        min_snr: The floor for that calibration, as in `Graph.compile`.
+
+    Returns:
+        The program with its inputs.
+
+    Raises:
+        InputError: If there is no such target, or the inputs do not fit it.
+        PrecisionError: If it cannot be made right on the inputs.
+
+    Example:
+        >>> accel.load_target("matmul:m=4,n=5,k=6").program.macs
+        120
+    """
+    input_file = None if input_file is None else Path(input_file)
     name, random = str(name), np.random.default_rng(seed)
     workload, _, settings = name.partition(":")
     file = _FILE.fullmatch(name)
     if file and Path(file[1]).expanduser().is_file():
-        target = _from_file(random, Path(file[1]).expanduser(), (file[2] or "").strip(), seed, input_file)
+        target = _from_file(
+            random, Path(file[1]).expanduser(), (file[2] or "").strip(), seed, input_file, min_snr
+        )
     elif entry := registry.find(registry.TARGETS, workload.strip().lower()):
         make = entry.load()
         target = make(random, **_parameters(workload, make, settings))
-        target = target.on(input_file).calibrated() if input_file else target
+        target = target.on(input_file).calibrated(min_snr) if input_file else replace(target, seeded=True)
     elif file:
         raise InputError(f"{file[1]}: no such file")
     elif os.path.isfile(f"{workload}.py"):
@@ -50,20 +73,25 @@ def load_target(name: str | Path, *, seed: int = 0, input_file: Path | None = No
 
 
 def _from_file(
-    random: np.random.Generator, path: Path, after: str, seed: int, input_file: Path | None
+    random: np.random.Generator,
+    path: Path,
+    after: str,
+    seed: int,
+    input_file: Path | None,
+    min_snr: float | None,
 ) -> Target:
     """Each kind is imported only when it is met, as ONNX takes a while."""
     if path.suffix.lower() == ".onnx":
         from accel.host.targets.sources.networks import import_onnx
 
         def network(random: np.random.Generator, bits: int = 16) -> Target:
-            return import_onnx(path, input_file, bits=bits, seed=seed)
+            return import_onnx(path, input_file, bits=bits, min_snr=min_snr, seed=seed)
 
         return network(random, **_parameters(str(path), network, after))  # type: ignore[arg-type]
     if path.suffix.lower() == ".py":
         from accel.host.targets.sources.scripts import script_target
 
-        return replace(script_target(random, path, after, input_file), files=(path,))
+        return replace(script_target(random, path, after, input_file, min_snr), files=(path,))
     from accel import store
     from accel.host.targets.sources.programs import KIND, stored_target
 
@@ -73,7 +101,7 @@ def _from_file(
     if stored.kind == KIND:
         target = stored_target(random, path, stored)
     elif entry := registry.find(registry.FILE_KINDS, stored.kind):
-        target = entry.load()(random, path)
+        target = replace(entry.load()(random, path), seeded=True)
     else:
         raise InputError(f"{path}: holds '{stored.kind}', which is not a program to run")
     return replace(target.on(input_file) if input_file else target, files=(path,))

@@ -12,6 +12,12 @@ from numpy.typing import ArrayLike
 from accel.errors import InputError
 from accel.host.files.arrays import contents, read_array
 from accel.ir.view import Shape
+from accel.quantisation.samples import representative
+
+CALIBRATION_SAMPLES = 500
+"""More samples than this hardly widen a range."""
+
+EXTREME_SAMPLES = 8
 
 Arrays = Path | ArrayLike | Mapping[str, ArrayLike]
 """An array file, one array, or arrays by name."""
@@ -51,15 +57,13 @@ class Batch:
         """At most so many samples, evenly spaced."""
         return [self[run] for run in np.linspace(0, self.runs - 1, min(most, self.runs)).round().astype(int)]
 
-    def representative(self, most: int) -> list[dict[str, np.ndarray]]:
-        """Evenly spaced samples, and those with the most extreme inputs."""
-        extreme: set[int] = set()
-        for array in self.arrays.values() if self.runs > most else ():
-            axes = tuple(range(1, array.ndim))
-            power = [np.square(sample, dtype=np.float64).sum() for sample in array]
-            found = array.max(axes, initial=0).argmax(), array.min(axes, initial=0).argmin(), np.argmax(power)
-            extreme.update(map(int, found))
-        return self.spread(most) + [self[run] for run in sorted(extreme)]
+    def for_calibration(self) -> list[dict[str, np.ndarray]]:
+        """All samples or, of very many, evenly spaced ones and the most extreme."""
+        sizes = {
+            name: np.array([np.abs(x, dtype=np.float64).max(initial=0) for x in array])
+            for name, array in self.arrays.items()
+        }
+        return [self[run] for run in representative(sizes, self.runs, CALIBRATION_SAMPLES, EXTREME_SAMPLES)]
 
     def joined(self, results: np.ndarray) -> np.ndarray:
         """Each run's result, with a batch axis like that of the user's arrays."""

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from accel.host.devices import Device, Session
 from accel.host.devices.batches import run_in_batches
 from accel.host.targets.target import Target
-from accel.ir.axes import with_views
-from accel.ir.program import Kernel, Loop, Program, Step, kernels
-from accel.ir.view import View
+from accel.ir.batching import batched, is_batchable
+from accel.ir.program import Program
 from accel.store import digest
 
 WORKING_SET = 4 << 20
@@ -32,60 +31,64 @@ class Results:
     seconds: float
 
 
-def batched(program: Program, count: int) -> Program:
-    """A program that runs `count` samples side by side, each to the same bits as alone."""
-    buffers = {
-        old: old if old.role == "constant" else replace(old, size=old.size * count) for old in program.buffers
-    }
-
-    def view(old: View) -> View:
-        step = 0 if old.buffer.role == "constant" else old.buffer.size
-        return View(buffers[old.buffer], old.offset, (step, *old.strides), old.dynamic and view(old.dynamic))
-
-    def step(old: Step) -> Step:
-        if isinstance(old, Kernel):
-            return with_views(old, (count, *old.shape), view)
-        return Loop(old.count, tuple(map(step, old.body)))
-
-    ports = {
-        name: replace(port, buffer=buffers[port.buffer], shape=(count, *port.shape))
-        for name, port in program.ports.items()
-    }
-    return Program(ports, tuple(map(step, program.steps)))
-
-
 def _at_once(program: Program, device: Device, runs: int) -> int:
     """On a processor, a small network spends its time starting kernels unless samples share them."""
-    views = [view for kernel, _ in kernels(program.steps) for view in kernel.reads + kernel.writes]
-    sequential = program.named("state") or any(view.dynamic for view in views)
-    if sequential or not device.prefers_batches:
+    if not (device.prefers_batches and is_batchable(program)):
         return 1
     each = sum(buffer.nbytes for buffer in program.buffers if buffer.role != "constant")
     return 1 << int(math.log2(max(min(WORKING_SET // max(each, 1), MOST_AT_ONCE, runs // 8), 1)))
 
 
-def run_target(target: Target, device: Device) -> Results:
-    """Run each sample in turn, the states carrying on."""
+def run_target(target: Target, device: Device, *, saturate: bool = False) -> Results:
+    """Run each of a target's samples in turn, the states carrying on.
+
+    Args:
+        target: The program and its samples.
+        device: Where to run.
+        saturate: Accept inputs and results that saturate far beyond what calibration saw.
+
+    Returns:
+        The real `outputs` with the samples on their first axis, the `digest` of their integers, how many
+        values `saturated`, and the `seconds` that it took.
+
+    Raises:
+        InputError: If the formats would destroy a sample, far more values saturate than in calibration, or
+            the formats were calibrated on random numbers.
+    """
+    target.require_real_formats()
     program, batch = target.program, target.samples
     ports = program.named("output")
     integers = {name: np.empty((batch.runs, *port.shape), port.format.dtype) for name, port in ports.items()}
     saturated, seconds = 0, 0.0
+    inputs = {name: batch.arrays[name] for name in program.named("input") if name in batch.arrays}
+    is_checked = not (saturate or target.seeded)
+    for name, array in inputs.items() if is_checked else ():
+        program.ports[name].check(name, array)
     if program.steps:
         count = _at_once(program, device, batch.runs)
         with device.load(batched(program, count) if count > 1 else program) as session:
             for name in target.inputs.keys() & program.named("state").keys():
                 session.write(name, target.inputs[name])
-            inputs = {name: batch.arrays[name] for name in program.named("input") if name in batch.arrays}
+            session.saturate = True
             start = time.perf_counter()
             saturated = _run_all(session, inputs, integers, batch.runs, count)
             seconds = time.perf_counter() - start
+    if is_checked and saturated:
+        clipped = sum(
+            program.ports[name].saturated(program.ports[name].steps(x))[1]
+            for name, array in inputs.items()
+            for x in array
+        )
+        program.check_saturations(saturated - clipped, batch.runs)
     outputs = {
         name: np.zeros((batch.runs, *shape), np.float32) for name, shape in target.empty_outputs.items()
     }
     for name, port in ports.items():
-        exact = port.format.bits <= 24 and abs(port.format.fraction) < 100
-        outputs[name] = np.ldexp(
-            integers[name].astype(np.float32 if exact else np.float64), -port.format.fraction
+        fits_float32 = port.format.bits <= 24 and abs(port.format.fraction) < 100 and not port.floating
+        outputs[name] = (
+            np.ldexp(integers[name].astype(np.float32), -port.format.fraction)
+            if fits_float32
+            else port.real(integers[name])
         )
     joined = [{name: batch.joined(array) for name, array in each.items()} for each in (outputs, integers)]
     return Results(joined[0], digest(joined[1]), saturated, seconds)

@@ -6,62 +6,153 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from accel.errors import InputError
-from accel.graph.graph import Graph
-from accel.graph.lower import Ranges
+from accel.graph.computation import Ranges
 from accel.host.targets.batch import Arrays, Batch, named_arrays, source_of
 from accel.ir.format import Format
 from accel.ir.program import Program
 from accel.ir.validate import LARGEST_TENSOR
 from accel.ir.view import Shape
+from accel.quantisation.graph import Graph
 
-CALIBRATION_SAMPLES = 500
-"""More samples than this hardly widen a range."""
+if TYPE_CHECKING:
+    from accel.quantisation.report import TensorError
+    from accel.quantisation.result import Quantised
 
 
 @dataclass(frozen=True)
 class Target:
-    """A program, with real inputs for one run that exercise it. `graph` is its real meaning, if known."""
+    """A program, with inputs for one run that exercise it.
+
+    Args:
+        program: The integer program.
+        inputs: Real values for each input, and for any state that does not start as the program says.
+        graph: Its meaning in float64, if that is known.
+        useful: By kernel name, the share of multiply-adds that are the layer's own and no inserted zeros.
+        ranges: What the graph was compiled with, if it was not measured on samples.
+        batch: All of the user's samples, of which `inputs` is the first.
+        empty_outputs: A model's outputs that have no elements, and so no port.
+        files: What it was read from, which no command may overwrite.
+        precision: How the formats were chosen, and how the program compares with float64.
+        seeded: Whether `inputs` are random numbers.
+        guessed: Whether a user's model was calibrated on those, so that it can give cycles but no results.
+    """
 
     program: Program
     inputs: dict[str, np.ndarray]
     graph: Graph | None = None
     useful: dict[str, float] = field(default_factory=dict)
-    """By kernel name, the share of multiply-adds that are the layer's own, where zeros were inserted."""
     ranges: Ranges | None = None
-    """What the graph was compiled with."""
     batch: Batch | None = None
-    """All of the user's samples, of which `inputs` is the first."""
     empty_outputs: dict[str, Shape] = field(default_factory=dict)
-    """A model's outputs that have no elements, and so no port."""
     files: tuple[Path, ...] = ()
-    """What it was read from, which no command may overwrite."""
+    precision: Quantised | None = None
+    seeded: bool = False
+    guessed: bool = False
 
     @classmethod
     def of(cls, graph: Graph, inputs: dict[str, np.ndarray]) -> Target:
-        """A graph, calibrated on its inputs."""
-        ranges = graph.calibrate(inputs)
-        return cls(graph.compile(ranges=ranges), inputs, graph, ranges=ranges)
+        """Compile a graph on one sample, as `Graph.compile` does.
+
+        Args:
+            graph: The graph.
+            inputs: The sample.
+
+        Returns:
+            A target with that sample as its inputs.
+
+        Raises:
+            PrecisionError: If the program cannot be made right on it.
+        """
+        from accel.quantisation.compiling import quantise
+
+        precision = quantise(graph, inputs)
+        return cls(precision.program, inputs, graph, precision=precision)
 
     @property
     def samples(self) -> Batch:
+        """All of its samples."""
         return self.batch or Batch({name: np.asarray(values)[None] for name, values in self.inputs.items()})
 
     def on(self, arrays: Arrays) -> Target:
-        """The same program, on the user's arrays."""
+        """Give the target other inputs. Its program stays the same, unless its formats were `guessed`.
+
+        Args:
+            arrays: An array file, one array, or arrays by name, with the samples on the first axis.
+
+        Returns:
+            A target with those samples.
+
+        Raises:
+            InputError: If an array is missing, has another shape, or holds NaN or infinity.
+        """
         shapes = {name: port.shape for name, port in self.program.named("input").items()}
         batch = Batch.of(named_arrays(arrays, shapes), shapes, source_of(arrays))
-        return replace(self, inputs=self.inputs | batch[0], batch=batch)
+        target = replace(self, inputs=self.inputs | batch[0], batch=batch, seeded=False)
+        return target.calibrated() if self.guessed else target
 
-    def calibrated(self) -> Target:
-        """With formats found afresh from its samples, if it was calibrated at all."""
-        if self.graph is None or not self.ranges:
+    def calibrated(self, min_snr: float | None = None) -> Target:
+        """Choose its formats afresh from its samples, if calibration chose them at all.
+
+        Args:
+            min_snr: The floor, as in `Graph.compile`.
+
+        Returns:
+            A target with the new program.
+
+        Raises:
+            PrecisionError: If the program cannot be made right on the samples.
+        """
+        from accel.quantisation.compiling import quantise
+
+        if self.graph is None or not (self.ranges or self.precision):
             return self
-        ranges = self.graph.calibrate(self.samples.representative(CALIBRATION_SAMPLES))
-        return replace(self, program=self.graph.compile(ranges=ranges), ranges=ranges)
+        bits = self.precision.design.calibration.bits if self.precision else None
+        precision = quantise(self.graph, self.samples.for_calibration(), bits, min_snr)
+        return replace(self, program=precision.program, ranges=None, precision=precision, guessed=False)
+
+    def errors(self, most: int = 1) -> list[TensorError]:
+        """Make the error report.
+
+        Args:
+            most: On how many evenly spaced samples.
+
+        Returns:
+            Its rows, as `error_report` gives them. There are none if the target holds only integers.
+        """
+        from accel.quantisation.report import design_report, error_report
+
+        samples = (
+            [self.inputs | sample for sample in self.samples.spread(most)] if most > 1 else [self.inputs]
+        )
+        if self.precision:
+            return design_report(self.precision.design, samples)
+        return error_report(self.graph, samples, self.ranges or {}) if self.graph else []
+
+    def require_real_formats(self, option: str = "--input") -> None:
+        """Refuse to go on towards a result with formats that were `guessed`.
+
+        Args:
+            option: How the message tells the user to give samples.
+
+        Raises:
+            InputError: If they were.
+        """
+        if self.guessed:
+            raise InputError(
+                f"{self.files[0] if self.files else 'the model'}: does not state its own scales, so its "
+                f"formats need real samples; give them with {option}"
+            )
+
+
+def on_seeded_data(graph: Graph, inputs: dict[str, np.ndarray]) -> Target:
+    """A graph that is calibrated on random numbers, and so is not measured against float64."""
+    ranges = graph.calibrate(inputs)
+    return Target(graph.compile(ranges=ranges), inputs, graph, ranges=ranges, seeded=True)
 
 
 def check_sizes(workload: str, bits: int, *shapes: tuple[int, ...]) -> None:

@@ -91,7 +91,7 @@ CASES = {
     "gather elements": (
         [(12,), (3, 5)],
         lambda x, at: x[at * 3 + 6] * at,
-        lambda x, at: x[np.clip(np.floor(at * 3 + 6), 0, 11).astype(int)] * at,
+        lambda x, at: x[np.clip(np.floor(at * 3 + 6), -12, 11).astype(int)] * at,
     ),
     "gathered operand": (
         [(4, 5, 6), (6, 3)],

@@ -42,7 +42,7 @@ def test_backends_agree(backend, engine, seeds, devices):
 )
 def test_larger_graphs_cut_into_short_stretches(engine, seeds, devices, monkeypatch):
     """Only very long programs are cut by themselves, and then at any block of a kernel or a loop."""
-    monkeypatch.setattr("accel.compiler.image.LONGEST_STRETCH", 300)
+    monkeypatch.setattr("accel.compiler.image.LONGEST_BASIC_BLOCK", 300)
     device = devices("rtl", engine)
     check_seeds(seeds, lambda case: assert_identical(device, case.program, case.samples), scale=4)
 

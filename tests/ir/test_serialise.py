@@ -68,7 +68,7 @@ def test_a_changed_description_is_refused_or_safe():
             for name in program.named("input"):
                 session.upload(name, sample)
             session.run(2)
-            for buffer, values in session.arrays.items():
+            for buffer, values in session._interpreter.arrays.items():
                 assert min(buffer.low, 0) <= values.min() and values.max() <= max(buffer.high, 0)
         container[key] = old
     assert tried / 2 < refused < tried

@@ -6,11 +6,12 @@ from accel.host.crosscheck import Outcome, describe, first_difference
 from accel.host.devices.reference import NumpySession
 from accel.ir.expr import walk
 from accel.ir.format import VALUE_BITS
+from accel.ir.interpreter import Interpreter
 from accel.ir.validate import validate
 
 
-class BoundsSession(NumpySession):
-    """The NumPy backend, asserting that every value lies in the interval proved for it."""
+class BoundsInterpreter(Interpreter):
+    """Asserts that every value lies in the interval proved for it."""
 
     def _evaluate(self, roots, origin, shape):
         nodes = walk(roots)
@@ -25,6 +26,10 @@ class BoundsSession(NumpySession):
         for store in kernel.stores:
             buffer = store.view.buffer
             assert buffer.low <= store.value.low and store.value.high <= buffer.high, f"{buffer} overflows"
+
+
+class BoundsSession(NumpySession):
+    _interpreter_type = BoundsInterpreter
 
 
 def outcomes(session, samples):

@@ -119,7 +119,9 @@ class Case:
         )
         self.samples = [{name: sample[name] for name in self.graph.inputs} for sample in self.samples]
         calibrated = not self.exact and self.seed % 3
-        self.program = self.graph.compile(self.samples[0] if calibrated else None)
+        self.program = self.graph.compile(
+            ranges=self.graph.calibrate(self.samples[0]) if calibrated else None
+        )
 
     def expected(self):
         known = {value: value.typical for value in [*self.states.values(), *self.inputs.values()]}

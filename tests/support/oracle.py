@@ -48,7 +48,7 @@ def pad(x, widths, mode="constant", value=0.0):
 
 
 def _positions(index, extent):
-    return np.clip(np.floor(index), 0, extent - 1).astype(int)
+    return np.clip(np.floor(index) + extent * (index < 0), 0, extent - 1).astype(int)
 
 
 def take(x, index, axis):

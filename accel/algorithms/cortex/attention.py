@@ -16,7 +16,7 @@ from accel.algorithms.cortex.scales import smooth
 from accel.algorithms.imaging.corners import local_maxima
 from accel.algorithms.sparse.predictor import Predictor
 from accel.errors import GraphError
-from accel.graph.functions import floor, where
+from accel.graph.elements import floor, where
 from accel.graph.shapes import stack
 from accel.graph.tensor import Tensor
 from accel.ir.format import Format

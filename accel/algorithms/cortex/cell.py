@@ -26,7 +26,7 @@ from accel.algorithms.cortex.space import Axis, Timing
 from accel.algorithms.cortex.vectorise import check_supported, vectorise
 from accel.errors import GraphError
 from accel.graph import ops
-from accel.graph.functions import where
+from accel.graph.elements import where
 from accel.graph.tensor import Operand, Tensor, as_tensor, constant
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from accel.algorithms.cortex.space import SLACK, Axis
-from accel.graph.functions import clip, floor
+from accel.graph.elements import clip, floor
 from accel.graph.shapes import windows
 from accel.graph.tensor import Tensor, constant
 from accel.ir.format import Format

@@ -9,11 +9,11 @@ from accel.algorithms.arguments import Size, count, pair
 from accel.algorithms.cortex.space import Axis, Timing
 from accel.errors import GraphError
 from accel.graph import ops
-from accel.graph.graph import Graph
-from accel.graph.graph import input as graph_input
 from accel.graph.ring import history
 from accel.graph.tensor import Tensor
+from accel.graph.variables import input as graph_input
 from accel.ir.format import Format
+from accel.quantisation.graph import Graph
 
 FINEST = 15
 """The most bits of brightness that a multiplier takes."""

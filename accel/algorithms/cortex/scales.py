@@ -15,7 +15,7 @@ from accel.algorithms.imaging import filters, resample
 from accel.algorithms.imaging.corners import local_maxima
 from accel.algorithms.imaging.taps import gaussian_taps
 from accel.errors import GraphError
-from accel.graph.functions import maximum, where
+from accel.graph.elements import maximum, where
 from accel.graph.shapes import windows
 from accel.graph.tensor import Tensor
 

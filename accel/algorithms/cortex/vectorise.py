@@ -17,13 +17,13 @@ import numpy as np
 from accel.algorithms.cortex.fields import Field
 from accel.errors import GraphError
 from accel.graph import ops
-from accel.graph.functions import clip, floor
+from accel.graph.elements import clip, floor
 from accel.graph.tensor import Tensor, node, ordered
 
 Binding = Callable[..., Tensor | Field]
 """What a cell reads, for all cells, given the same for the operands of its placeholder."""
 
-ELEMENTWISE = (ops.Map, ops.Custom, ops.Narrow, ops.Ldexp, ops.Table)
+ELEMENTWISE = (ops.Map, ops.Custom, ops.Narrow, ops.Ldexp, ops.Table, ops.Function)
 SUPPORTED = (
     *ELEMENTWISE,
     ops.Reindex,
@@ -100,7 +100,8 @@ class _Layer:
         field = self.fields[next(iter(varying))]
         if isinstance(op, ops.Fold) and tensor.ndim <= field.image.ndim - 2:
             return field.folded(tensor.ndim, op.maximum)
-        if isinstance(op, ELEMENTWISE) and all(self.fields[arg].rows is field.rows for arg in varying):
+        is_elementwise = isinstance(op, ELEMENTWISE) and not isinstance(op, ops.RowFunction)
+        if is_elementwise and all(self.fields[arg].rows is field.rows for arg in varying):
             images = [self.fields[arg].image if arg in varying else arg for arg in tensor.args]
             return replace(field, image=node(op, images, field.image.shape))
         return self.lifted(tensor)
@@ -130,7 +131,8 @@ class _Layer:
         if source in self.values:
             # Each cell picks from its own values, so the cell's number becomes part of the index.
             cells = math.prod(self.grid)
-            position = clip(floor(position), 0, source.shape[axis] - 1) * cells
+            position = floor(position) + (position < 0) * source.shape[axis]
+            position = clip(position, 0, source.shape[axis] - 1) * cells
             position = position + np.arange(cells).reshape(self.grid)
             merged = (*source.shape[:axis], -1, *source.shape[axis + 1 :])
             source = _moved(self.values[source], source.ndim, axis + 1).reshape(merged)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from accel.graph.functions import where
+from accel.graph.elements import where
 from accel.graph.reductions import einsum
 from accel.graph.shapes import scatter_add
 from accel.graph.tensor import Operand, Tensor, as_tensor

@@ -24,10 +24,11 @@ from accel.algorithms.imaging.filters import separable
 from accel.algorithms.imaging.pixels import bordered, operand_format, rounded_to
 from accel.algorithms.imaging.resample import pyramid
 from accel.algorithms.imaging.taps import gaussian_taps
-from accel.graph.functions import clip, ldexp, maximum, minimum, reciprocal_parts, rsqrt_parts, table
-from accel.graph.graph import repeat
+from accel.graph.elements import clip, ldexp, maximum, minimum, table
+from accel.graph.formulas import reciprocal_parts, rsqrt_parts
 from accel.graph.shapes import concatenate, stack, windows
 from accel.graph.tensor import Operand, Tensor, as_tensor, constant
+from accel.graph.variables import repeat
 from accel.ir.format import Format
 
 SIGMA, TAPS = 0.8, 5

@@ -17,7 +17,8 @@ import math
 import numpy as np
 
 from accel.algorithms.flow.products import Products
-from accel.graph.functions import atan2, clip, divide, exponent, ldexp, maximum, sqrt, table
+from accel.graph.elements import clip, exponent, ldexp, maximum, table
+from accel.graph.functions import atan2, divide, sqrt
 from accel.graph.shapes import stack
 from accel.graph.tensor import Operand, Tensor
 from accel.ir.format import Format

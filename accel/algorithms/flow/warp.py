@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from accel.algorithms.imaging.pixels import operand_format, rounded_to
-from accel.graph.functions import clip, floor, minimum
+from accel.graph.elements import clip, floor, minimum
 from accel.graph.tensor import Tensor
 from accel.ir.format import Format
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from accel.algorithms.imaging.filters import gradient
 from accel.algorithms.imaging.pixels import declared_format, operand_format, pixel_format, rounded_to
 from accel.errors import GraphError
-from accel.graph.functions import clip, divide, floor, sqrt
+from accel.graph.elements import clip, floor
+from accel.graph.functions import divide, sqrt
 from accel.graph.tensor import Tensor
 from accel.ir.format import Format
 

@@ -9,7 +9,8 @@ from accel.algorithms.imaging.morphology import dilate
 from accel.algorithms.imaging.pixels import bordered, full_scale, grey, stretched, white
 from accel.algorithms.imaging.taps import check_size
 from accel.errors import GraphError
-from accel.graph.functions import divide, exponent, ldexp, maximum, sqrt, where
+from accel.graph.elements import exponent, ldexp, maximum, where
+from accel.graph.functions import divide, sqrt
 from accel.graph.shapes import windows
 from accel.graph.tensor import Tensor
 from accel.ir.format import Format

@@ -9,9 +9,9 @@ import numpy as np
 from accel.algorithms.imaging.filters import running_sum, stencil
 from accel.algorithms.imaging.pixels import declared_format, rounded_to
 from accel.errors import GraphError
-from accel.graph.graph import repeat
 from accel.graph.shapes import pad, stack
 from accel.graph.tensor import Tensor
+from accel.graph.variables import repeat
 from accel.ir.format import Format
 
 SOLVERS = ("gauss-seidel", "jacobi")

@@ -10,7 +10,9 @@ from accel.algorithms.imaging.filters import gradient
 from accel.algorithms.imaging.pixels import operand_format, stretched
 from accel.algorithms.imaging.resample import resize
 from accel.errors import GraphError
-from accel.graph.functions import exponent, ldexp, minimum, rsqrt_parts, sqrt, where
+from accel.graph.elements import exponent, ldexp, minimum, where
+from accel.graph.formulas import rsqrt_parts
+from accel.graph.functions import sqrt
 from accel.graph.shapes import pad, windows
 from accel.graph.tensor import Tensor, constant
 from accel.ir.format import Format

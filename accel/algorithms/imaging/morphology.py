@@ -11,7 +11,7 @@ import numpy as np
 from accel.algorithms.imaging.pixels import bordered, pixel_format
 from accel.algorithms.imaging.taps import check_size
 from accel.errors import GraphError
-from accel.graph.functions import maximum, minimum
+from accel.graph.elements import maximum, minimum
 from accel.graph.shapes import windows
 from accel.graph.tensor import Tensor
 

@@ -13,7 +13,7 @@ import numpy as np
 from accel.algorithms.imaging.taps import doublings
 from accel.errors import GraphError
 from accel.graph import ops
-from accel.graph.functions import clip, exponent, ldexp
+from accel.graph.elements import clip, exponent, ldexp
 from accel.graph.shapes import Border, pad
 from accel.graph.tensor import Tensor
 from accel.ir.format import OPERAND_BITS, Format

@@ -8,10 +8,11 @@ from accel.algorithms.imaging.filters import box_sum, gradient
 from accel.algorithms.imaging.pixels import bordered, grey, stretched, white
 from accel.algorithms.imaging.taps import check_size
 from accel.errors import GraphError
-from accel.graph.functions import clip, divide, equal, maximum, where
-from accel.graph.graph import repeat
+from accel.graph.elements import clip, equal, maximum, where
+from accel.graph.functions import divide
 from accel.graph.shapes import pad, windows
 from accel.graph.tensor import Tensor
+from accel.graph.variables import repeat
 from accel.ir.format import Format
 
 CAP = 31
@@ -55,7 +56,9 @@ def disparity(left: Tensor, right: Tensor, disparities: int = 64, block: int = 1
 
         `before` and `after` are the costs on either side of it, and `last` is that of the last one tried.
         """
-        cost = box_sum(abs(fixed - shifts[disparities - 1 - tried]), block, border=None).named("matching")
+        cost = box_sum(abs(fixed - shifts[maximum(disparities - 1 - tried, 0)]), block, border=None).named(
+            "matching"
+        )
         better = (cost < best) * (tried <= np.arange(width))
         after = where(equal(found + 1, tried), cost, after)
         kept = (where(better, new, old) for new, old in ((tried, found), (cost, best), (last, before)))

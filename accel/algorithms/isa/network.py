@@ -14,7 +14,8 @@ import numpy as np
 
 from accel.algorithms.isa.recipe import LayerRecipe, Recipe, Triple
 from accel.algorithms.isa.step import DATA, EPSILON, WEIGHTS, energy
-from accel.graph.functions import sqrt, table
+from accel.graph.elements import table
+from accel.graph.functions import sqrt
 from accel.graph.reductions import einsum
 from accel.graph.shapes import concatenate, windows
 from accel.graph.tensor import Tensor, constant

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from accel.graph.functions import ldexp, rsqrt_parts, table
-from accel.graph.graph import state
+from accel.graph.elements import ldexp, table
+from accel.graph.formulas import rsqrt_parts
 from accel.graph.reductions import einsum
 from accel.graph.shapes import stack
 from accel.graph.tensor import Operand, Tensor
+from accel.graph.variables import state
 from accel.ir.format import Format
 
 EPSILON = 1e-4

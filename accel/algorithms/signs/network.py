@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from accel.errors import InputError
-from accel.graph.functions import floor, table
-from accel.graph.graph import Graph, input
+from accel.graph.elements import floor, table
 from accel.graph.tensor import Tensor
+from accel.graph.variables import input
 from accel.ir.format import OPERAND_BITS, Format
 from accel.layers import conv
+from accel.quantisation.graph import Graph
 
 FIELD = 32
 """The side of the square of pixels that one output sees."""

@@ -16,10 +16,11 @@ import math
 
 import numpy as np
 
-from accel.graph.functions import clip, minimum, where
-from accel.graph.graph import Graph, input, repeat, state
+from accel.graph.elements import clip, minimum, where
 from accel.graph.tensor import Operand, Tensor, constant
+from accel.graph.variables import input, repeat, state
 from accel.ir.format import Format
+from accel.quantisation.graph import Graph
 
 UNIT = Format(16, 14)
 """Atoms, their products, patches and residuals."""

@@ -6,10 +6,13 @@ import numpy as np
 
 from accel.algorithms.sparse.descent import CODE, COST, PENALTY, UNIT, descend, residual
 from accel.algorithms.sparse.predictor import Predictor, activation
-from accel.graph.functions import divide, ldexp, reciprocal_parts, rsqrt_parts, sign
-from accel.graph.graph import Graph, input, state
+from accel.graph.elements import ldexp, sign
+from accel.graph.formulas import reciprocal_parts, rsqrt_parts
+from accel.graph.functions import divide
 from accel.graph.tensor import Tensor, constant
+from accel.graph.variables import input, state
 from accel.ir.format import Format
+from accel.quantisation.graph import Graph
 
 RATE = Format(15, 14, signed=False)
 PARAMETER = Format(24, 20)

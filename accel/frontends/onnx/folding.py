@@ -64,6 +64,9 @@ def folded(node: onnx.NodeProto, given: Mapping[str, np.ndarray], opset: int) ->
     )
     # Only inside a graph does the evaluator follow the opset.
     graph = helper.make_graph([_standard(node)], "constant", inputs, outputs)
-    with np.errstate(all="ignore"):
-        results = ReferenceEvaluator(graph, opsets={"": opset}).run(None, dict(given))
+    try:
+        with np.errstate(all="ignore"):
+            results = ReferenceEvaluator(graph, opsets={"": opset}).run(None, dict(given))
+    except Exception as error:  # The evaluator raises errors of every kind on a node that makes no sense.
+        raise GraphError(f"its constant result cannot be computed: {error}") from None
     return [np.asarray(result) for result in results]

@@ -1,7 +1,7 @@
 """The table of operators. A function's signature says what it supports, so nothing can be ignored.
 
 Its first parameter is the `Node`. The node's inputs follow in order, and its attributes by name. An input
-annotated `Activation` or `Value` may be computed, and any other must be constant. An attribute annotated
+annotated `Tensor` or `Value` may be computed, and any other must be constant. An attribute annotated
 `Literal` may have only those values.
 """
 
@@ -13,15 +13,16 @@ import typing
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import onnx
 
 from accel.errors import GraphError
-from accel.frontends.onnx.values import Activation, Value, activation
+from accel.graph.tensor import Tensor, as_tensor
 from accel.ir.validate import LARGEST_TENSOR
 
+Value: TypeAlias = Tensor | np.ndarray
 Ints: TypeAlias = np.ndarray | Sequence[int]
 Number: TypeAlias = np.ndarray | float
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -30,19 +31,23 @@ MEMORY_HINT = "consumed_inputs"
 """An attribute of the first opsets that says which buffers may be reused, and changes no value."""
 
 
+class Typed(NamedTuple):
+    """A result whose element type is not that of the node's first computed input."""
+
+    value: Value
+    dtype: np.dtype
+
+
 @dataclass(frozen=True)
 class Node:
     """What an operator knows beside its operands.
 
-    `bits` is the width of weights, and of the result if that `feeds_product`. `steps` has, for each input
-    that is a dequantised constant, the scale of each element.
+    For each input, `types` has its element type and, if it is a dequantised constant, `steps` its scales.
     """
 
-    name: str
     opset: int
     outputs: Sequence[str]
-    bits: int
-    feeds_product: bool
+    types: Sequence[np.dtype | None]
     steps: Sequence[np.ndarray | None]
 
 
@@ -51,7 +56,6 @@ class Operator:
     function: Callable[..., Any]
     outputs: int | None
     integers: bool
-    elementwise: bool
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
@@ -69,7 +73,7 @@ class Operator:
 
     def _may_be_computed(self, parameter: inspect.Parameter) -> bool:
         hint = self._hints[parameter.name]
-        return Activation in (hint, *typing.get_args(hint))
+        return Tensor in (hint, *typing.get_args(hint))
 
     def problems(self, node: onnx.NodeProto, computed: Collection[str]) -> Iterator[str]:
         """What is unsupported in a node, as far as that shows without shapes or values."""
@@ -90,16 +94,26 @@ class Operator:
         if self.outputs and any(node.output[self.outputs :]):
             yield f"only {self.outputs} of its outputs can be computed"
 
-    def __call__(self, node: Node, inputs: Sequence[Value | None], settings: dict[str, Any]) -> list[Value]:
+    def __call__(
+        self, node: Node, inputs: Sequence[Value | None], settings: dict[str, Any]
+    ) -> list[Value | Typed]:
         operands = list(inputs)
         while operands and operands[-1] is None:
             operands.pop()
-        for position, value in enumerate(operands):
+        for position, (value, dtype) in enumerate(zip(operands, node.types)):
             parameter = self._input(position)
-            if value is not None and parameter and self._hints[parameter.name] is Activation:
-                operands[position] = activation(value)
-            if isinstance(value, Activation) and is_integer(value.dtype) and not self.integers:
-                raise GraphError(f"it cannot take {value.dtype} values; cast them to float first")
+            assert parameter is not None
+            hint = self._hints[parameter.name]
+            if value is None and type(None) not in typing.get_args(hint):
+                raise GraphError(f"it lacks its input '{parameter.name}'")
+            if value is not None and hint is Tensor:
+                operands[position] = as_tensor(value)
+            if isinstance(value, Tensor) and is_integer(dtype) and not self.integers:
+                raise GraphError(f"it cannot take {dtype} values; cast them to float first")
+        try:
+            inspect.signature(self.function).bind(node, *operands, **settings)
+        except TypeError as error:
+            raise GraphError(f"its inputs and attributes do not fit the operator: {error}") from None
         result = self.function(node, *operands, **settings)
         return result if isinstance(result, list) else [result]
 
@@ -108,12 +122,12 @@ OPERATORS: dict[str, Operator] = {}
 
 
 def operator(
-    *names: str, outputs: int | None = 1, integers: bool = False, elementwise: bool = False
+    *names: str, outputs: int | None = 1, integers: bool = False
 ) -> Callable[[_Function], _Function]:
     """Register a function. `integers` says that it is also right for computed tensors of integer types."""
 
     def register(function: _Function) -> _Function:
-        OPERATORS.update(dict.fromkeys(names, Operator(function, outputs, integers, elementwise)))
+        OPERATORS.update(dict.fromkeys(names, Operator(function, outputs, integers)))
         return function
 
     return register

@@ -7,7 +7,8 @@ import numpy as np
 
 from accel.errors import GraphError
 from accel.frontends.onnx.registry import is_integer
-from accel.graph.functions import clip, exponent, floor, ldexp, maximum, where
+from accel.frontends.quantised import round_to_even
+from accel.graph.elements import clip, exponent, floor, ldexp, maximum
 from accel.graph.tensor import Tensor
 from accel.ir.format import OPERAND_BITS, Format
 
@@ -22,17 +23,10 @@ def format_of(dtype: np.dtype) -> Format | None:
     return Format(min(limits.bits, 32), signed=limits.min < 0)
 
 
-def round_to_even(x: Tensor) -> Tensor:
-    """The nearest integer. An odd one that a half was rounded up to steps back."""
-    nearest = floor(x + 0.5)
-    odd = nearest - 2 * floor(nearest * 0.5)
-    return nearest - odd * (nearest - x >= 0.5)
-
-
 def to_integer(x: Tensor, format: Format, *, wrap: bool) -> Tensor:
     """Towards zero. Out of range, integers `wrap`; for floats ONNX defines nothing, and they saturate."""
     if not wrap:
-        return where(x < 0, -floor(-x), floor(x)).narrow(format)
+        return (floor(maximum(x, 0)) - floor(maximum(-x, 0))).narrow(format)
     period = 2.0**format.bits
     return x if format.bits > OPERAND_BITS else (x - period * floor((x - format.low) / period)).narrow(format)
 

@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
+from accel.graph import ops
+from accel.graph.computation import Computation, Ranges
 from accel.graph.lower import indexing, maps, reductions, shapes, variables  # noqa: F401
-from accel.graph.lower.lowering import Lowering, Ranges, holding
+from accel.graph.lower.lowering import Lowering, holding
+from accel.graph.rewriting import rewrite
 from accel.graph.tensor import Tensor
 from accel.ir.format import Format
 from accel.ir.fuse import optimise
 from accel.ir.program import Program
 
-__all__ = ["Ranges", "lower"]
+
+def expanded(computation: Computation, ranges: Ranges) -> Computation:
+    """With each named function replaced by its formula in fixed point."""
+
+    def expand(old: Tensor, new: Tensor) -> Tensor:
+        if not isinstance(new.op, ops.Function):
+            return new
+        # A formula may itself use named functions.
+        formula = new.op.formula(*new.args)
+        return rewrite([formula], expand, known=new.args)[formula]
+
+    return computation.rewritten(expand, ranges)
 
 
-def lower(
-    outputs: Mapping[str, Tensor], updates: Mapping[Tensor, Tensor], ranges: Ranges, *, fuse: bool = True
-) -> Program:
+def lower(computation: Computation, ranges: Ranges, *, fuse: bool = True) -> Program:
+    """The integer program. Open formats come from `ranges`, or else from what can be proved."""
+    ranges = dict(ranges)
+    computation = expanded(computation, ranges)
+    outputs, updates = computation.outputs, computation.updates
     lowering = Lowering(updates, ranges)
     lowering.block([*outputs.values(), *updates.values()], [*updates])
     for name, tensor in outputs.items():

@@ -18,7 +18,13 @@ from accel.ir.view import Buffer, View
 def _indexed(lowering: Lowering, array: View, axis: int, extent: int, index: Tensor) -> View:
     """A view in which an axis is replaced by those of `index`, and stepped through by its values."""
     position = lowering.value(index)
-    place = fixed.clamp(fixed.floor(position.number).expr, 0, extent - 1)
+    place = fixed.floor(position.number).expr
+    if place.low < 0:
+        place = ir.apply(p.MAX, place, -extent)
+        place = ir.apply(
+            p.ADD, ir.apply(p.MIN, place, extent), ir.apply(p.MUL, ir.apply(p.LESS, place, 0), extent)
+        )
+    place = fixed.clamp(place, 0, extent - 1)
     stride, first = array.strides[axis], 0
     if stride < 0:
         # Offsets are never negative, so a reversed axis is counted from its other end.

@@ -12,7 +12,7 @@ import numpy as np
 
 from accel.errors import GraphError
 from accel.graph import fixed, ops
-from accel.graph.fixed import Range
+from accel.graph.computation import Ranges
 from accel.graph.tensor import Tensor, ordered
 from accel.graph.values import Emitter, Value
 from accel.ir import expr as ir
@@ -20,8 +20,6 @@ from accel.ir.format import OPERAND_BITS, VALUE_BITS, Format, signed_bits
 from accel.ir.fuse import LARGEST_KERNEL
 from accel.ir.program import Port
 from accel.ir.view import Buffer, Role, Shape, View
-
-Ranges = dict[Tensor, Range]
 
 _TINY = 2.0**-64
 """Stands for a peak of zero, which limits no precision."""
@@ -70,7 +68,7 @@ class Lowering:
             try:
                 value = rule(tensor.op, tensor, self)
             except GraphError as error:
-                raise GraphError(f"{tensor.source}: {error}") from None
+                raise type(error)(f"{tensor.source}: {error}") from None
             number = replace(value.number, seen=self.ranges.get(tensor))
             value = Value(number, value.domain, tensor.name or value.name)
             if self.uses[tensor] > 1 or len(ir.walk([value.expr])) > LARGEST_KERNEL // 4:

@@ -13,6 +13,7 @@ from accel.graph.lower.lowering import Lowering, rule
 from accel.graph.tensor import Tensor
 from accel.graph.values import Value
 from accel.ir import expr as ir
+from accel.ir.bounds import check_bounds
 from accel.ir.format import OPERAND_BITS, VALUE_BITS
 
 
@@ -30,7 +31,7 @@ def _combined(lowering: Lowering, tensor: Tensor, values: Sequence[Value]) -> tu
 
 @rule.register
 def _map(op: ops.Map, tensor: Tensor, lowering: Lowering) -> Value:
-    if op.function == "multiply":
+    if op.function in ("multiply", "wide_multiply", "floor_divide"):
         values = [lowering.value(arg) for arg in tensor.args]
     elif op.function == "where":
         values = [lowering.value(tensor.args[0]), *lowering.terms(tensor.args[1:])]
@@ -43,6 +44,7 @@ def _map(op: ops.Map, tensor: Tensor, lowering: Lowering) -> Value:
 @rule.register
 def _custom(op: ops.Custom, tensor: Tensor, lowering: Lowering) -> Value:
     numbers, leader = _combined(lowering, tensor, [lowering.narrowed(arg, op.format) for arg in tensor.args])
+    check_bounds(op.primitive, [(number.expr.low, number.expr.high) for number in numbers])
     result = ir.apply(op.primitive, *(number.expr for number in numbers))
     if result.bits > VALUE_BITS:
         raise GraphError(f"'{op.primitive}' needs {result.bits} bits, over {VALUE_BITS}; narrow its operands")
@@ -52,9 +54,17 @@ def _custom(op: ops.Custom, tensor: Tensor, lowering: Lowering) -> Value:
 @rule.register
 def _narrow(op: ops.Narrow, tensor: Tensor, lowering: Lowering) -> Value:
     if op.format:
-        return lowering.narrowed(tensor.args[0], op.format)
-    value = lowering.value(tensor.args[0], op.bits)
-    return replace(value, number=value.number.within(op.bits))
+        value = lowering.narrowed(tensor.args[0], op.format)
+    else:
+        value = lowering.value(tensor.args[0], op.bits)
+        value = replace(value, number=value.number.within(op.bits))
+    return lowering.out.plain(value) if op.stored else value
+
+
+@rule.register
+def _quantise(op: ops.Quantise, tensor: Tensor, lowering: Lowering) -> Value:
+    value = lowering.value(tensor.args[0])
+    return replace(value, number=fixed.quantise(value.number, op))
 
 
 @rule.register

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from accel.errors import GraphError
+from accel.errors import TooWideError
 from accel.graph import ops
 from accel.graph.fixed import Fixed
 from accel.graph.lower.lowering import Lowering, rule
@@ -72,7 +72,7 @@ def _reduction(
 ) -> ir.Expr:
     total = ir.reduce(primitive, extents, body, bounds)
     if total.bits > VALUE_BITS:
-        raise GraphError(
+        raise TooWideError(
             f"a sum of {math.prod(extents)} products needs {total.bits} bits, over {VALUE_BITS}; "
             "narrow an operand to fewer bits"
         )

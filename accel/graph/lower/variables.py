@@ -9,7 +9,7 @@ from accel.graph.lower.lowering import Lowering, holding, rule
 from accel.graph.tensor import Tensor
 from accel.graph.values import Value
 from accel.ir import expr as ir
-from accel.ir.format import OPERAND_BITS, Format
+from accel.ir.format import Format
 from accel.ir.program import Loop
 from accel.ir.view import Buffer, View
 
@@ -42,7 +42,7 @@ def _repeat(op: ops.Repeat, tensor: Tensor, lowering: Lowering) -> Value:
             lowering.values[outside] = lowering.out.plain(lowering.values[outside])
     for carry, start in zip(op.carries, tensor.args):
         assert isinstance(carry.op, ops.Carry)
-        format = _calibrated(lowering, carry, carry.op.format, OPERAND_BITS, "a loop's variable")
+        format = _calibrated(lowering, carry, carry.op.format, carry.op.bits, "a loop's variable")
         view = View.whole(Buffer(carry.source, carry.size, format.low, format.high), carry.shape)
         lowering.out.write(view, carry.shape, lowering.narrowed(start, format))
         lowering.variables[carry] = (view, format)

@@ -67,6 +67,7 @@ def vectors_of(target: Target, config: EngineConfig) -> Vectors:
     program = target.program
     image = compile_program(program, config)
     with open_device("numpy").load(program) as session:
+        session.saturate = target.seeded
         for name, values in target.inputs.items():
             session.write(name, values)
         inputs, before = (
@@ -113,17 +114,21 @@ def _command(export: Callable[[Vectors], Exported], default_target: Any = ...) -
         input_file: common.InputFile = None,
         engine: common.Engine = common.DEFAULT_ENGINE,
         max_burst: MaxBurst = None,
+        min_snr: common.MinSnr = None,
         seed: common.Seed = 0,
         as_json: common.Json = False,
     ) -> None:
         from accel.engine.config import load_engine
         from accel.hdl.verilog import TOP
         from accel.host.targets import load_target
+        from accel.host.targets.results import for_results
 
         config = load_engine(engine)
         config = config if max_burst is None else config.replace(max_burst=max_burst)
         check_folder(output, [], [])
-        target = load_target(name, seed=seed, input_file=input_file)
+        target = load_target(name, seed=seed, input_file=input_file, min_snr=min_snr)
+        if export is _driver:
+            target = for_results(target, runs=False)
         files, keys, hint = export(vectors_of(target, config))
         paths = write_folder(output, files, [engine, *target.files])
         result = {"top": TOP, "files": paths, **keys, **common.provenance(config, seed)}

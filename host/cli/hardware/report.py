@@ -48,8 +48,8 @@ def _measured(target: Target, asked: bool | None, for_page: bool) -> dict[str, A
     """What only running the target can tell: its fixed-point error, and its time on this machine."""
     import time
 
-    from accel.host.accuracy import EXACT_DB, error_report
     from accel.host.devices import open_device
+    from accel.quantisation.scores import EXACT_DB
     from accel.reports.system import total_operations
 
     elements = sum(buffer.size for buffer in target.program.buffers)
@@ -57,6 +57,7 @@ def _measured(target: Target, asked: bool | None, for_page: bool) -> dict[str, A
     if not (for_page and small if asked is None else asked):
         return {"errors": None, "errors_note": "that takes a run of the target; ask for it with --measure"}
     with open_device("numpy").load(target.program) as session:
+        session.saturate = target.seeded
         session(**target.inputs)
         started = time.perf_counter()
         session.run()
@@ -66,6 +67,11 @@ def _measured(target: Target, asked: bool | None, for_page: bool) -> dict[str, A
             "errors": None,
             "errors_note": "the target holds only integers; report on its .onnx file or script",
         }
+    if target.guessed:
+        return result | {
+            "errors": None,
+            "errors_note": "its inputs are random numbers; give real ones with --input",
+        }
     rows = [
         {
             "name": row.name,
@@ -74,7 +80,7 @@ def _measured(target: Target, asked: bool | None, for_page: bool) -> dict[str, A
             "exact": row.snr_db >= EXACT_DB,
             "saturated": row.saturated,
         }
-        for row in error_report(target.graph, target.inputs, target.ranges or {})
+        for row in target.errors()
     ]
     return result | {"errors": rows}
 
@@ -151,6 +157,7 @@ def report(
     paths, (config, chosen) = outputs or [], paired(engine, board)
     chosen = chosen_board(chosen, clock_mhz)
     target = load_target(name, seed=seed, input_file=input_file)
+    common.note_seeded(target)
     check_outputs(paths, (".html", ".json", ".csv"), [*target.files, *filter(None, [engine, board])])
     result = performance_report(
         target.program,

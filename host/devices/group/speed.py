@@ -7,10 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from accel.graph.graph import Graph, input
+from accel.graph.variables import input
 from accel.host.devices.base import Device
 from accel.ir.format import Format
 from accel.partition.planning import Speed
+from accel.quantisation.graph import Graph
 
 _SIZES = (32, 64, 256, 1024, 4096)
 _LONG_ENOUGH = 5e-4

@@ -6,34 +6,78 @@ from pathlib import Path
 
 import numpy as np
 
-from accel.errors import GraphError, InputError
-from accel.frontends.onnx import Conversion, Model, quantise, read_model
+from accel.errors import GraphError, InputError, PrecisionError
+from accel.frontends.onnx import Conversion, Model, read_model
 from accel.frontends.onnx.types import format_of
 from accel.host.targets.batch import Arrays, Batch, named_arrays, source_of
-from accel.host.targets.target import CALIBRATION_SAMPLES, Target, seeded
+from accel.host.targets.target import Target, seeded
 from accel.ir.format import OPERAND_BITS
 from accel.ir.program import Program
 from accel.ir.view import Shape
+from accel.quantisation.compiling import by_own_scales, check_bits, quantise, unjudged
+from accel.quantisation.stated import stated_ranges
 
 
 def import_onnx(
-    model: str | Path | Model, calibration: Arrays | None = None, *, bits: int = OPERAND_BITS, seed: int = 0
+    model: str | Path | Model,
+    calibration: str | Arrays | None = None,
+    *,
+    bits: int = OPERAND_BITS,
+    min_snr: float | None = None,
+    seed: int = 0,
 ) -> Target:
-    """A model in fixed point, calibrated on arrays whose first axis is the batch, or else on seeded data."""
+    """Turn an ONNX model into a program that is right on the samples.
+
+    Args:
+        model: The `.onnx` file.
+        calibration: Real inputs, with the samples on the first axis: an array file, an array, or arrays by
+            name. A quantised model needs none. Any other then gets formats from random numbers, which serve
+            for counting cycles: it cannot be run or saved until `Target.on` gives it real samples.
+        bits: 16, or 8 for eight bits wherever the result survives it.
+        min_snr: The floor, in dB above the error against float64. The default is 40, or 20 at 8 bits.
+        seed: Seeds the inputs, if there are no samples.
+
+    Returns:
+        A target with the program and the samples.
+
+    Raises:
+        PrecisionError: If no precision brings the program up to the floor.
+        InputError: If the model has unsupported nodes, or the samples do not fit it.
+    """
+    check_bits(bits)
     model = model if isinstance(model, Model) else read_model(model)
-    if calibration is None:
-        calibration = _seeded_inputs(model, np.random.default_rng(seed))
-    calibration = Path(calibration) if isinstance(calibration, str) else calibration
-    batch = _batch(model, named_arrays(calibration, model.inputs), source_of(calibration))
-    conversion, ranges = quantise(model, batch.representative(CALIBRATION_SAMPLES), bits)
-    graph = conversion.graph
+    is_seeded = calibration is None
+    arrays = _seeded_inputs(model, np.random.default_rng(seed)) if calibration is None else calibration
+    arrays = Path(arrays) if isinstance(arrays, str) else arrays
+    batch = _batch(model, named_arrays(arrays, model.inputs), source_of(arrays))
+    conversion = Conversion(model, {name: values.shape for name, values in batch[0].items()})
+    graph, precision = conversion.graph, None
+    stated = stated_ranges(graph) if graph and is_seeded else None
     try:
-        program = graph.compile(ranges=ranges) if graph else Program({}, ())
+        if graph and stated is not None:
+            precision = by_own_scales(graph, stated, OPERAND_BITS)
+        elif graph:
+            samples = batch.for_calibration()
+            precision = (
+                unjudged(graph, samples, bits) if is_seeded else quantise(graph, samples, bits, min_snr)
+            )
+    except PrecisionError as error:
+        raise PrecisionError(f"{model.name}: {error}") from None
     except (GraphError, OverflowError) as error:
         model.refuse([str(error)])
+    program = precision.program if precision else Program({}, ())
     batch = Batch({name: batch.arrays[name] for name in program.named("input")}, batch.runs, batch.rows)
-    empty = {name: shape for name, shape in conversion.outputs.items() if not all(shape)}
-    return Target(program, batch[0], graph, {}, ranges, batch, empty, tuple(model.files))
+    return Target(
+        program,
+        batch[0],
+        graph,
+        batch=batch,
+        empty_outputs={name: shape for name, shape in conversion.outputs.items() if not all(shape)},
+        files=tuple(model.files),
+        precision=precision,
+        seeded=is_seeded,
+        guessed=is_seeded and stated is None and bool(batch.arrays),
+    )
 
 
 def _seeded_inputs(model: Model, random: np.random.Generator) -> dict[str, np.ndarray]:

@@ -17,21 +17,42 @@ KIND = "program"
 
 
 def save_program(path: str | Path, source: Program | Target) -> None:
-    """Write a program, or that of a target, for `load_target` and the command line to read."""
+    """Write a program, for `load_program`, `load_target` and the command line to read.
+
+    Args:
+        path: The `.accel` file, which is replaced only once the new one is whole.
+        source: A program, or a target that has one.
+
+    Raises:
+        InputError: If the program has a primitive of your own, or was calibrated on random numbers.
+    """
     target = source if isinstance(source, Target) else Target(source, {})
+    target.require_real_formats()
     description, arrays = encode(target.program)
     description |= {"useful": target.useful, "empty_outputs": target.empty_outputs}
     store.save(path, store.Stored(KIND, description, arrays))
 
 
 def load_program(path: str | Path) -> Program:
-    """Read a program, and prove that it is safe to run."""
+    """Read a program, and prove that it is safe to run.
+
+    Args:
+        path: A `.accel` file from `save_program` or `accel import`.
+
+    Returns:
+        The program, with the bits that it was saved with.
+
+    Raises:
+        InputError: If the file is damaged, or holds something else.
+    """
     return _restored(Path(path), store.load(path, KIND)).program
 
 
 def stored_target(random: np.random.Generator, path: Path, stored: store.Stored) -> Target:
     target = _restored(path, stored)
-    return replace(target, inputs=seeded_inputs(random, target.program))
+    return replace(
+        target, inputs=seeded_inputs(random, target.program), seeded=bool(target.program.named("input"))
+    )
 
 
 def _restored(path: Path, stored: store.Stored) -> Target:
@@ -51,4 +72,10 @@ def _restored(path: Path, stored: store.Stored) -> Target:
 
 
 def seeded_inputs(random: np.random.Generator, program: Program) -> dict[str, np.ndarray]:
-    return seeded(random, {name: (port.shape, port.format) for name, port in program.named("input").items()})
+    """Over the range that calibration saw, where that is known."""
+    ports = program.named("input")
+    inputs = seeded(random, {name: (port.shape, port.format) for name, port in ports.items()})
+    for name, port in ports.items():
+        if seen := port.calibrated:
+            inputs[name] = port.real(port.steps(random.uniform(seen.low, seen.high, port.shape)))
+    return inputs

@@ -9,39 +9,43 @@ import runpy
 import sys
 import traceback
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from accel.errors import InputError
-from accel.graph import ops
-from accel.graph.graph import Graph
 from accel.host.targets.batch import Batch, named_arrays, source_of
 from accel.host.targets.sources.programs import seeded_inputs
-from accel.host.targets.target import CALIBRATION_SAMPLES, Target, seeded
+from accel.host.targets.target import Target, on_seeded_data, seeded
 from accel.ir.program import Program
+from accel.quantisation.compiling import quantise
+from accel.quantisation.graph import Graph
+from accel.quantisation.structure import stated_format
 
 
-def script_target(random: np.random.Generator, path: Path, name: str, input_file: Path | None) -> Target:
+def script_target(
+    random: np.random.Generator, path: Path, name: str, input_file: Path | None, min_snr: float | None
+) -> Target:
     """A graph is calibrated on its inputs. A program, or a target, keeps its formats."""
     found = _defined(path, name)
     if isinstance(found, Program):
-        found = Target(found, seeded_inputs(random, found))
+        found = Target(found, seeded_inputs(random, found), seeded=bool(found.named("input")))
     if isinstance(found, Target):
         return found.on(input_file) if input_file else found
     if not isinstance(found, Graph):
         raise InputError(
             f"{path}: '{name}' gives a {type(found).__name__}, not a Graph, a Program or a Target"
         )
+    if not found.inputs:
+        return Target.of(found, {})
     if input_file is None:
-        ports = {
-            key: (x.shape, x.op.format) for key, x in found.inputs.items() if isinstance(x.op, ops.Input)
-        }
-        return Target.of(found, seeded(random, ports))
+        ports = {key: (x.shape, stated_format(x)) for key, x in found.inputs.items()}
+        return replace(on_seeded_data(found, seeded(random, ports)), guessed=True)
     shapes = {key: x.shape for key, x in found.inputs.items()}
     batch = Batch.of(named_arrays(input_file, shapes), shapes, source_of(input_file))
-    ranges = found.calibrate(batch.representative(CALIBRATION_SAMPLES))
-    return Target(found.compile(ranges=ranges), batch[0], found, ranges=ranges, batch=batch)
+    precision = quantise(found, batch.for_calibration(), min_snr=min_snr)
+    return Target(precision.program, batch[0], found, batch=batch, precision=precision)
 
 
 def _defined(path: Path, name: str) -> object:

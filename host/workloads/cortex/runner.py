@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from accel.algorithms.cortex.network import FINEST, Network, brightness
 from accel.errors import GraphError, InputError
 from accel.graph import ops
-from accel.graph.lower import Ranges
+from accel.graph.computation import Ranges
+from accel.graph.lower import expanded
 from accel.graph.tensor import Tensor
 from accel.host.devices import Device, open_device
 from accel.host.devices.session import Closing
@@ -172,7 +173,7 @@ class Cortex(Closing):
 
 def _ranges(network: Network, calibration: Iterable[Frame] | None) -> Ranges:
     if calibration is None:
-        for tensor in network.graph.tensors:
+        for tensor in expanded(network.graph, {}).tensors:
             if isinstance(tensor.op, ops.Ldexp) and tensor.op.format is None:
                 raise GraphError(
                     f"{tensor.source}: a quotient, root or exponential needs calibration frames or a format"

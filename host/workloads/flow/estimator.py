@@ -13,14 +13,15 @@ import numpy as np
 from accel.algorithms.flow.model import FlowModel
 from accel.algorithms.flow.temporal import TAP_FORMAT
 from accel.errors import InputError
-from accel.graph.graph import Graph, input
 from accel.graph.ring import history
+from accel.graph.variables import input
 from accel.host.devices.base import Device
 from accel.host.devices.compact import read_compactly
 from accel.host.devices.session import Session
 from accel.host.devices.strips import load_within_budget
 from accel.host.workloads.flow.hot_pixels import without_hot_pixels
 from accel.ir.format import Format
+from accel.quantisation.graph import Graph
 
 LARGEST_FRAME = 4096 * 2304
 LONGEST_CLIP = 1 << 40

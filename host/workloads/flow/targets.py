@@ -7,15 +7,16 @@ from collections.abc import Callable
 import numpy as np
 
 from accel import flow as stages
-from accel.graph.graph import Graph, input
 from accel.graph.ring import history
 from accel.graph.shapes import stack
 from accel.graph.tensor import Tensor
+from accel.graph.variables import input
 from accel.host.devices.reference import NumpyDevice
 from accel.host.targets.target import Target, check_sizes
 from accel.host.workloads.flow.estimator import centred, step_graph
 from accel.host.workloads.textures import moving_texture
 from accel.ir.format import Format
+from accel.quantisation.graph import Graph
 
 SIGNAL = Format(16, 15)
 """What passes from one stage to the next."""

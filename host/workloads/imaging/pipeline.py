@@ -9,14 +9,15 @@ import numpy as np
 
 from accel.algorithms.imaging.pixels import UINT8, UINT16, pixel_format
 from accel.errors import InputError
-from accel.graph.graph import Graph, input
 from accel.graph.tensor import Tensor
+from accel.graph.variables import input
 from accel.host.devices.base import Device
 from accel.host.devices.compact import compactly
 from accel.host.devices.session import Closing, Session
 from accel.host.devices.strips import load_within_budget
 from accel.host.workloads.imaging.interleaving import interleaved
 from accel.ir.program import Program
+from accel.quantisation.graph import Graph
 
 Chain = Callable[..., Tensor | Mapping[str, Tensor]]
 

@@ -16,11 +16,11 @@ import numpy as np
 import accel
 from accel.algorithms.isa.recipe import LayerRecipe
 from accel.algorithms.isa.step import DATA, EPSILON, RATE, WEIGHTS, Step, isa_step
-from accel.graph.graph import Graph
 from accel.graph.tensor import Tensor
 from accel.host.devices import Device
 from accel.ir.format import Format
 from accel.ir.program import Program
+from accel.quantisation.graph import Graph
 
 Rule = Callable[[Tensor, Tensor, Tensor, LayerRecipe], Step]
 """From the state `w` (units, inputs), whitened patches (batch, inputs), the rate and the layer's recipe."""
@@ -67,8 +67,9 @@ def _program(layer: LayerRecipe, rule: Rule, slots: int) -> Program:
     patches = accel.input("patches", (slots, layer.batch, layer.units), DATA[16])
     rates = accel.input("rates", (slots,), RATE)
     w = accel.state("weights", np.zeros((layer.units, layer.units)), WEIGHTS)
-    step = rule(w, patches[cursor], rates[cursor], layer)
-    bookkeeping = {cursor: cursor + 1, curve: accel.put(curve, cursor, step.objective)}
+    # An index that is proved not to be negative needs no counting from the end.
+    step = rule(w, patches[accel.relu(cursor)], rates[accel.relu(cursor)], layer)
+    bookkeeping = {cursor: cursor + 1, curve: accel.put(curve, accel.relu(cursor), step.objective)}
     return Graph(updates={**step.updates, **bookkeeping}).compile()
 
 

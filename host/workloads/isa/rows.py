@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 import accel
-from accel.graph.graph import Graph
 from accel.graph.tensor import Tensor
 from accel.host.devices import Device, Session
 from accel.host.devices.batches import run_in_batches
 from accel.host.devices.session import Closing
 from accel.ir.format import Format
 from accel.ir.program import Program
+from accel.quantisation.graph import Graph
 
 Function = Callable[[Tensor], Mapping[str, Tensor]]
 

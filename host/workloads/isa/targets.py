@@ -10,8 +10,9 @@ from accel.algorithms.isa import network
 from accel.algorithms.isa.recipe import reach
 from accel.algorithms.isa.step import DATA, RATE, WEIGHTS, isa_step
 from accel.errors import InputError
-from accel.graph.graph import Graph, input, state
+from accel.graph.variables import input, state
 from accel.host.targets.target import Target, check_sizes
+from accel.quantisation.graph import Graph
 
 
 def step(

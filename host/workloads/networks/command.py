@@ -13,7 +13,7 @@ from accel.host.cli import common
 if TYPE_CHECKING:
     from accel.host.targets import Target
 
-REPORT_MACS = 2e10
+REPORT_MACS = 4e9
 """The error report stops adding samples at this many multiply-adds."""
 
 REPORT_SAMPLES = 100
@@ -21,34 +21,40 @@ REPORT_SAMPLES = 100
 
 def import_(
     model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="The network to import.")],
-    calibrate: Annotated[
-        Path, typer.Option(help="Typical inputs, as .npy or .npz, with the samples on the first axis.")
-    ],
     output: common.Output,
-    bits: Annotated[int, typer.Option(help="The width of weights and activations: 16 or 8.")] = 16,
+    calibrate: Annotated[
+        Path | None,
+        typer.Option(help="Real inputs, with the samples on the first axis. A quantised model needs none."),
+    ] = None,
+    bits: Annotated[int, typer.Option(help="16, or 8 for eight bits wherever the result survives it.")] = 16,
+    min_snr: common.MinSnr = None,
     backend: Annotated[str | None, typer.Option(help="Also make sure that it loads on this backend.")] = None,
     engine: common.Engine = common.DEFAULT_ENGINE,
     seed: common.Seed = 0,
     as_json: common.Json = False,
 ) -> None:
-    """Turn an ONNX network into a fixed-point program, and report each layer's error against float."""
+    """Turn an ONNX network into a fixed-point program, that is right on the samples, or refuse it."""
     from accel.files import refuse_overwriting
     from accel.frontends.onnx import read_model
     from accel.host.devices import open_device
     from accel.host.targets.sources.networks import import_onnx
     from accel.host.targets.sources.programs import save_program
+    from accel.host.workloads.networks.summary import precision_summary
 
     network = read_model(model)
-    refuse_overwriting(output, [*network.files, calibrate, engine])
+    refuse_overwriting(output, [*network.files, *([calibrate] if calibrate else []), engine])
     if output.suffix.lower() != ".accel":
         raise InputError(f"{output}: name the output *.accel, so that other commands know it")
-    target = import_onnx(network, calibrate, bits=bits, seed=seed)
+    target = import_onnx(network, calibrate, bits=bits, min_snr=min_snr, seed=seed)
+    target.require_real_formats("--calibrate")
     if backend:
         with open_device(backend, engine=engine) as device:
             device.load(target.program).close()
-    layers, lines = _errors(target)
+    layers, lines = ([], []) if target.seeded else _errors(target)
+    precision, summary = precision_summary(target, bits, engine)
+    lines += summary
     save_program(output, target)
-    result = {"layers": layers, "bits": bits, "macs": target.program.macs, "output": output}
+    result = {"layers": layers, "bits": bits, "macs": target.program.macs, "output": output, **precision}
     if backend:
         result |= common.ran_on(device, seed)
     common.finish(result, as_json, *lines, f"Wrote {output}: {target.program.macs:,} multiply-adds a run.")
@@ -61,6 +67,10 @@ def run(
     errors: Annotated[
         bool, typer.Option("--errors", help="Report each named tensor's error against float.")
     ] = False,
+    min_snr: common.MinSnr = None,
+    saturate: Annotated[
+        bool, typer.Option("--saturate", help="Accept inputs and results far outside the calibrated ranges.")
+    ] = False,
     backend: common.Backend = None,
     engine: common.Engine = common.DEFAULT_ENGINE,
     seed: common.Seed = 0,
@@ -71,11 +81,13 @@ def run(
     from accel.host.devices import open_device
     from accel.host.files.arrays import write_arrays
     from accel.host.targets import load_target
+    from accel.host.targets.results import for_results
     from accel.host.targets.running import run_target
 
     if output and output.suffix.lower() not in (".npy", ".npz"):
         raise InputError(f"{output}: name the output *.npy, or *.npz for arrays by name")
-    target = load_target(name, seed=seed, input_file=input_file)
+    target = for_results(load_target(name, seed=seed, input_file=input_file, min_snr=min_snr), runs=True)
+    common.note_seeded(target)
     names = [*target.program.named("output"), *target.empty_outputs]
     if output:
         refuse_overwriting(output, [*target.files, engine])
@@ -87,13 +99,11 @@ def run(
         raise InputError(f"{name}: holds only integers; --errors needs a .onnx file or a graph")
     layers, lines = _errors(target) if errors else ([], [])
     with open_device(backend, engine=engine) as device:
-        results = run_target(target, device)
+        results = run_target(target, device, saturate=saturate)
     if output:
         write_arrays(output, results.outputs)
     if results.saturated:
-        common.note(
-            f"{results.saturated:,} values saturated; if that is many, calibrate on inputs like these"
-        )
+        common.note(f"{results.saturated:,} values saturated")
     result = {
         "digest": results.digest,
         "seconds": results.seconds,
@@ -114,23 +124,19 @@ def run(
 
 def _errors(target: Target) -> tuple[list[dict[str, Any]], list[str]]:
     """The error report, for JSON and as lines."""
-    from accel.host.accuracy import error_report
+    from accel.host.workloads.networks.summary import shortened
 
     if target.graph is None:
         return [], []
     most = min(max(int(REPORT_MACS / max(target.program.macs, 1)), 1), REPORT_SAMPLES)
-    samples = target.samples.spread(most)
-    rows = error_report(target.graph, samples, target.ranges)
+    rows = target.errors(most)
     layers = [
         {"name": row.name, "format": row.format, "snr_db": round(row.snr_db, 2), "saturated": row.saturated}
         for row in rows
     ]
-    cells = [(_shortened(row.name), row.format, f"{row.snr_db:.1f}", row.saturated) for row in rows]
+    cells = [(shortened(row.name), row.format, f"{row.snr_db:.1f}", row.saturated) for row in rows]
     table = common.table(("layer", "format", "SNR (dB)", "saturated"), cells)
-    return layers, [table, f"Measured against float on {len(samples)} of {target.samples.runs:,} sample(s)."]
-
-
-def _shortened(name: str) -> str:
-    """Converters join the names of all the nodes that they fuse."""
-    printable = "".join(letter if letter.isprintable() else "?" for letter in name)
-    return printable if len(printable) <= 60 else f"{printable[:36]}...{printable[-21:]}"
+    return layers, [
+        table,
+        f"Measured against float on {min(most, target.samples.runs)} of {target.samples.runs:,} sample(s).",
+    ]

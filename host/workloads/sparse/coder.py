@@ -13,11 +13,12 @@ from accel.algorithms.arguments import positive
 from accel.algorithms.sparse.descent import FINE_CODE, PENALTY, UNIT, eigenvalue_bound, solver
 from accel.algorithms.sparse.predictor import Predictor
 from accel.errors import InputError
-from accel.graph.graph import Graph, input
+from accel.graph.variables import input
 from accel.host.devices import Device, Session, open_device
 from accel.host.devices.session import Closing
 from accel.host.workloads.sparse.arrays import LARGEST_SIDE, columns, lengths, matrix, unit_scale
 from accel.ir.program import Program
+from accel.quantisation.graph import Graph
 
 SMALLEST_BATCH, LARGEST_BATCH = 16, 1024
 ROUND = 6

@@ -13,9 +13,9 @@ from accel.algorithms.sparse.descent import PENALTY
 from accel.algorithms.sparse.learning import LARGEST_BATCH, dictionary_step, predictor_step
 from accel.algorithms.sparse.predictor import Predictor
 from accel.errors import InputError
-from accel.graph.graph import Graph
 from accel.host.devices import Device, open_device
 from accel.host.workloads.sparse.arrays import LARGEST_SIDE, columns, lengths, matrix, unit_scale
+from accel.quantisation.graph import Graph
 
 ITERATIONS = 24
 """Of the solver, for each batch. Learning needs the codes only roughly."""

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import accel
-from accel.graph.functions import ldexp, rsqrt_parts
-from accel.graph.graph import Graph
+from accel.graph.elements import ldexp
+from accel.graph.formulas import rsqrt_parts
 from accel.host.devices.opencl import OpenCLDevice, launchers
 from accel.host.targets import load_target
 from accel.ir import expr as ir
@@ -21,6 +21,7 @@ from accel.opencl.gpu.ranges import tightened
 from accel.opencl.gpu.streams import products as streams
 from accel.opencl.product import Product
 from accel.opencl.rewrites import prepared
+from accel.quantisation.graph import Graph
 
 BYTE, UNSIGNED, SHORT = (-128, 127), (0, 255), (-32768, 32767)
 

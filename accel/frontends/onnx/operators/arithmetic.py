@@ -1,138 +1,79 @@
-"""Arithmetic between tensors. What has a constant for each filter is folded into the layer before it."""
+"""Arithmetic between tensors, limits and choices."""
 
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from accel.errors import GraphError
-from accel.frontends.onnx.registry import Node, Number, operator
-from accel.frontends.onnx.values import Activation, Linear, Value, activation
-from accel.graph import functions
-from accel.graph.tensor import Tensor
+from accel.frontends.onnx.registry import Node, Number, Typed, operator
+from accel.graph import elements, ops
+from accel.graph.tensor import Tensor, elementwise
 
 
-def _pair(a: Value, b: Value) -> tuple[Activation, Activation]:
-    """Both operands, the one whose layer goes on first. A kernel has one sum, so the other's layer ends."""
-    if isinstance(a, Linear) and isinstance(b, Linear) and a.weights.size < b.weights.size:
-        # Only a long sum hides the time that it takes to load the other operand.
-        a, b = b, a
-    size = math.prod(np.broadcast_shapes(a.shape, b.shape))
-    first, second = (activation(x) if math.prod(x.shape) == size else activation(x).stored() for x in (a, b))
-    if first.rounded and not (second.rounded and isinstance(b, np.ndarray)):
-        first, second = second, first
-    if len(second.shape) > len(first.shape):
-        first = first.viewed(lambda x: x)
-    return first, second.stored()
-
-
-def combine(function: Callable[[Tensor, Tensor], Tensor], a: Value, b: Value) -> Activation:
-    """A function of two operands, whose order does not matter."""
-    first, second = _pair(a, b)
-    return first.having(function(first.held(), first.aligned(second.real())))
-
-
-def plus(a: Value, b: Value) -> Value:
-    if isinstance(a, np.ndarray):
-        a, b = b, a
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return np.asarray(a + b)
-    term = a.per_filter(b) if isinstance(a, Linear) and isinstance(b, np.ndarray) else None
-    if isinstance(a, Linear) and term is not None and not a.is_clipped:
-        return replace(a, bias=a.bias + term)
-    first, second = _pair(a, b)
-    # Adding in the units of the first saves a multiplication.
-    other = replace(second, scale=second.scale / first.scale).real()
-    return first.having(first.tensor + first.aligned(other), first.scale)
-
-
-def times(a: Value, b: Value) -> Value:
-    if isinstance(a, np.ndarray):
-        a, b = b, a
-    if isinstance(b, np.ndarray):
-        if isinstance(a, np.ndarray):
-            return np.asarray(a * b)
-        factor = a.per_filter(b) if isinstance(a, Linear) else None
-        if isinstance(a, Linear) and factor is not None and (not a.is_clipped or factor.min() > 0):
-            return a.scaled(factor)
-        if isinstance(a, Activation) and b.size == 1 and b.ndim <= len(a.shape) and 0 < b.item() < np.inf:
-            return replace(a, scale=a.scale * b.item())
-    first, second = _pair(a, b)
-    return first.having(first.tensor * first.aligned(second.laid_out()), first.scale * second.scale)
-
-
-def negated(x: Value) -> Value:
-    if isinstance(x, Activation):
-        return replace(x, tensor=-x.tensor)
-    return times(x, np.array(-1.0))
-
-
-def _from_axis(a: Value, b: Value, axis: int | None) -> Value:
+def _from_axis(a: Tensor, b: Tensor, axis: int | None) -> Tensor:
     """Before opset 7, the second operand's axes line up with the first's from `axis` on."""
-    if axis is None:
-        return b
-    shape = b.shape + (1,) * (len(a.shape) - axis % len(a.shape) - len(b.shape))
-    return b.reshape(shape) if isinstance(b, np.ndarray) else activation(b).viewed(lambda x: x.reshape(shape))
+    return b if axis is None else b.reshape(b.shape + (1,) * (a.ndim - axis % a.ndim - b.ndim))
 
 
-@operator("Add", elementwise=True)
-def add(node: Node, a: Value, b: Value, *, broadcast: int = 0, axis: int | None = None) -> Value:
-    return plus(a, _from_axis(a, b, axis))
-
-
-@operator("Sub", elementwise=True)
-def subtract(node: Node, a: Value, b: Value, *, broadcast: int = 0, axis: int | None = None) -> Value:
-    return plus(a, negated(_from_axis(a, b, axis)))
-
-
-@operator("Mul", elementwise=True)
-def multiply(node: Node, a: Value, b: Value, *, broadcast: int = 0, axis: int | None = None) -> Value:
-    return times(a, _from_axis(a, b, axis))
-
-
-@operator("Div", elementwise=True)
-def divide(node: Node, a: Value, b: Value, *, broadcast: int = 0, axis: int | None = None) -> Value:
-    b = _from_axis(a, b, axis)
-    if not isinstance(b, np.ndarray):
-        return Activation(functions.divide(activation(a).real().narrow(), activation(b).real().narrow()))
-    if not b.all():
+def quotient(a: Tensor, b: Tensor) -> Tensor:
+    """`a / b`. Unlike in a graph that is written by hand, division by zero has no value."""
+    if isinstance(b.op, ops.Constant) and not b.op.values.all():
         raise GraphError("it divides by zero")
-    return times(a, np.asarray(1 / b.astype(np.float64)))
+    result = a / b
+    return (
+        elementwise(replace(result.op, meaning=np.divide), a, b)
+        if isinstance(result.op, ops.Function)
+        else result
+    )
 
 
-@operator("Neg", elementwise=True)
-def negative(node: Node, x: Value) -> Value:
-    return negated(x)
+def _register_arithmetic(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+    @operator(name)
+    def arithmetic(
+        node: Node, a: Tensor, b: Tensor, *, broadcast: int = 0, axis: int | None = None
+    ) -> Tensor:
+        return function(a, _from_axis(a, b, axis))
 
 
-@operator("Sum", elementwise=True)
-def total(node: Node, *terms: Value) -> Value:
-    return functools.reduce(plus, terms)
+_register_arithmetic("Add", Tensor.__add__)
+_register_arithmetic("Sub", Tensor.__sub__)
+_register_arithmetic("Mul", Tensor.__mul__)
+_register_arithmetic("Div", quotient)
 
 
-@operator("Mean", elementwise=True)
-def mean(node: Node, *terms: Value) -> Value:
-    return times(total(node, *terms), np.array(1 / len(terms)))
+@operator("Neg")
+def negative(node: Node, x: Tensor) -> Tensor:
+    return -x
 
 
-@operator("Max", integers=True, elementwise=True)
-def maximum(node: Node, first: Value, *others: Value) -> Value:
-    return functools.reduce(lambda a, b: combine(functions.maximum, a, b), others, first)
+@operator("Sum")
+def total(node: Node, first: Tensor, *others: Tensor) -> Tensor:
+    return sum(others, first)
 
 
-@operator("Min", integers=True, elementwise=True)
-def minimum(node: Node, first: Value, *others: Value) -> Value:
-    return functools.reduce(lambda a, b: combine(functions.minimum, a, b), others, first)
+@operator("Mean")
+def mean(node: Node, first: Tensor, *others: Tensor) -> Tensor:
+    return sum(others, first) / (1 + len(others))
+
+
+@operator("Max", integers=True)
+def maximum(node: Node, first: Tensor, *others: Tensor) -> Tensor:
+    return functools.reduce(elements.maximum, others, first)
+
+
+@operator("Min", integers=True)
+def minimum(node: Node, first: Tensor, *others: Tensor) -> Tensor:
+    return functools.reduce(elements.minimum, others, first)
 
 
 def _register_comparison(name: str, compare: Callable[[Tensor, Tensor], Tensor]) -> None:
-    @operator(name, integers=True, elementwise=True)
-    def comparison(node: Node, a: Activation, b: Activation) -> Activation:
-        return Activation(compare(a.real(), b.real()), rounded=True, dtype=np.dtype(np.bool_))
+    @operator(name, integers=True)
+    def comparison(node: Node, a: Tensor, b: Tensor) -> Typed:
+        return Typed(compare(a, b), np.dtype(np.bool_))
 
 
 _register_comparison("Less", Tensor.__lt__)
@@ -141,19 +82,17 @@ _register_comparison("LessOrEqual", Tensor.__le__)
 _register_comparison("GreaterOrEqual", Tensor.__ge__)
 
 
-@operator("Where", integers=True, elementwise=True)
-def where(node: Node, condition: Activation, a: Activation, b: Activation) -> Activation:
-    chosen = functions.where(condition.real(), a.stored().real(), b.stored().real())
-    return Activation(chosen, dtype=a.dtype)
+@operator("Where", integers=True)
+def where(node: Node, condition: Tensor, a: Tensor, b: Tensor) -> Typed:
+    return Typed(elements.where(condition, a, b), np.dtype(node.types[1]))
 
 
-@operator("Clip", integers=True, elementwise=True)
-def clip(node: Node, x: Value, min: Number | None = None, max: Number | None = None) -> Value:
-    low = -np.inf if min is None else float(np.asarray(min).item())
-    high = np.inf if max is None else float(np.asarray(max).item())
-    return (x if isinstance(x, Linear) else activation(x)).clipped(low, high)
+@operator("Clip", integers=True)
+def clip(node: Node, x: Tensor, min: Number | None = None, max: Number | None = None) -> Tensor:
+    x = x if min is None else elements.maximum(x, float(np.asarray(min).item()))
+    return x if max is None else elements.minimum(x, float(np.asarray(max).item()))
 
 
-@operator("Relu", integers=True, elementwise=True)
-def relu(node: Node, x: Value) -> Value:
-    return clip(node, x, 0.0)
+@operator("Relu", integers=True)
+def relu(node: Node, x: Tensor) -> Tensor:
+    return elements.relu(x)

@@ -1,4 +1,4 @@
-"""Normalisation: by stored statistics, which fold into weights, or by the tensor's own."""
+"""Normalisation: by stored statistics, or by the tensor's own."""
 
 from __future__ import annotations
 
@@ -8,18 +8,16 @@ import numpy as np
 
 from accel import layers
 from accel.errors import GraphError
-from accel.frontends.onnx.operators.arithmetic import plus, times
-from accel.frontends.onnx.registry import Node, operator
-from accel.frontends.onnx.values import Activation, Value
+from accel.frontends.onnx.registry import Node, Value, operator
 from accel.graph.functions import exp, log, rsqrt
 from accel.graph.shapes import pad, windows
-from accel.layers.normalisation import moments
+from accel.graph.tensor import Tensor
 
 
 @operator("BatchNormalization")
 def batch_normalisation(
     node: Node,
-    x: Value,
+    x: Tensor,
     scale: np.ndarray,
     bias: np.ndarray,
     mean: np.ndarray,
@@ -36,22 +34,21 @@ def batch_normalisation(
         raise GraphError("a variance is not positive")
     factor = scale / np.sqrt(variance.astype(np.float64) + epsilon)
     shape = factor.shape + (1,) * (len(x.shape) - 1 - factor.ndim)
-    return plus(times(x, factor.reshape(shape)), (bias - mean * factor).reshape(shape))
+    return x * factor.reshape(shape) + (bias - mean * factor).reshape(shape)
 
 
 @operator("InstanceNormalization")
 def instance_normalisation(
-    node: Node, x: Activation, scale: np.ndarray, bias: np.ndarray, *, epsilon: float = 1e-5
+    node: Node, x: Tensor, scale: np.ndarray, bias: np.ndarray, *, epsilon: float = 1e-5
 ) -> Value:
     along = (-1, *[1] * (len(x.shape) - 2))
-    standard = layers.standardise(x.stored().real(), range(2, len(x.shape)), epsilon)
-    return Activation(standard * scale.reshape(along) + bias.reshape(along))
+    return layers.standardise(x, range(2, x.ndim), epsilon) * scale.reshape(along) + bias.reshape(along)
 
 
 @operator("LayerNormalization", outputs=3)
 def layer_normalisation(
     node: Node,
-    x: Activation,
+    x: Tensor,
     scale: np.ndarray,
     bias: np.ndarray | None = None,
     *,
@@ -60,18 +57,16 @@ def layer_normalisation(
     stash_type: int = 1,
 ) -> list[Value]:
     """`stash_type` is a floating-point precision, for which fixed point stands in."""
-    values = x.stored().real()
-    axes = range(values.axes(axis)[0], values.ndim)
-    mean, variance = moments(values, axes)
-    result = layers.standardise(values, axes, epsilon) * scale + (0 if bias is None else bias)
-    return [Activation(result), Activation(mean), Activation(rsqrt(variance + epsilon))]
+    axes = range(x.axes(axis)[0], x.ndim)
+    result = layers.standardise(x, axes, epsilon) * scale
+    spread = rsqrt(x.var(axes, keepdims=True) + epsilon)
+    return [result if bias is None else result + bias, x.mean(axes, keepdims=True), spread]
 
 
 @operator("LRN")
 def local_response(
-    node: Node, x: Activation, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+    node: Node, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Value:
-    values = x.stored().real().narrow()
-    widths = [((size - 1) // 2, size // 2)] + [(0, 0)] * (values.ndim - 2)
-    energy = windows(pad((values * values).narrow(bits=32), widths), (size,), axes=1).sum(-1)
-    return Activation(values * exp(log(energy * (alpha / size) + bias).narrow() * -beta))
+    widths = [((size - 1) // 2, size // 2)] + [(0, 0)] * (x.ndim - 2)
+    energy = windows(pad(x * x, widths), (size,), axes=1).sum(-1)
+    return x * exp(log(energy * (alpha / size) + bias) * -beta)

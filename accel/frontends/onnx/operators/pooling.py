@@ -1,4 +1,4 @@
-"""Pooling. A positive scale passes through it unchanged."""
+"""Pooling."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ import numpy as np
 
 from accel import layers
 from accel.frontends.onnx.operators.products import AutoPad, padding
-from accel.frontends.onnx.registry import Node, operator
-from accel.frontends.onnx.values import Activation
+from accel.frontends.onnx.registry import Node, Typed, operator
 from accel.graph.tensor import Tensor, constant
 from accel.ir.format import Format
 from accel.ir.view import dense_strides
@@ -21,7 +20,7 @@ from accel.layers.window import Window
 @operator("MaxPool", outputs=2, integers=True)
 def max_pool(
     node: Node,
-    x: Activation,
+    x: Tensor,
     *,
     kernel_shape: Sequence[int],
     auto_pad: AutoPad = "NOTSET",
@@ -30,18 +29,14 @@ def max_pool(
     pads: Sequence[int] | None = None,
     storage_order: Literal[0, 1] = 0,
     strides: Sequence[int] | int = 1,
-) -> list[Activation]:
-    x, widths, ceil = x.stored(), padding(auto_pad, pads), bool(ceil_mode)
-    pooled = x.viewed(
-        lambda tensor: layers.max_pool(
-            tensor, kernel_shape, stride=strides, dilation=dilations, padding=widths, ceil=ceil
-        ).named(node.name)
-    )
+) -> list[Tensor | Typed]:
+    widths, ceil = padding(auto_pad, pads), bool(ceil_mode)
+    pooled = layers.max_pool(x, kernel_shape, stride=strides, dilation=dilations, padding=widths, ceil=ceil)
     if not any(node.outputs[1:]):
         return [pooled]
-    window = Window.over(x.laid_out(), kernel_shape, strides, dilations, widths)
-    indices = _indices(x.laid_out(), window.overhanging() if ceil else window, storage_order)
-    return [pooled, Activation(indices, rounded=True, dtype=np.dtype(np.int64))]
+    window = Window.over(x, kernel_shape, strides, dilations, widths)
+    indices = _indices(x, window.overhanging() if ceil else window, storage_order)
+    return [pooled, Typed(indices, np.dtype(np.int64))]
 
 
 def _indices(x: Tensor, window: Window, storage_order: int) -> Tensor:
@@ -63,7 +58,7 @@ def _indices(x: Tensor, window: Window, storage_order: int) -> Tensor:
 @operator("AveragePool")
 def average_pool(
     node: Node,
-    x: Activation,
+    x: Tensor,
     *,
     kernel_shape: Sequence[int],
     auto_pad: AutoPad = "NOTSET",
@@ -72,13 +67,13 @@ def average_pool(
     dilations: Sequence[int] | int = 1,
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | int = 1,
-) -> Activation:
-    x, widths = x.stored(), padding(auto_pad, pads)
+) -> Tensor:
+    widths = padding(auto_pad, pads)
     if ceil_mode and count_include_pad and np.max(dilations) > 1:
         # The standard's tests count what hangs over the end. PyTorch does not, but has no dilation.
-        widths = Window.over(x.laid_out(), kernel_shape, strides, dilations, widths).overhanging().padding
-    means = layers.average_pool(
-        x.laid_out(),
+        widths = Window.over(x, kernel_shape, strides, dilations, widths).overhanging().padding
+    return layers.average_pool(
+        x,
         kernel_shape,
         stride=strides,
         dilation=dilations,
@@ -86,14 +81,13 @@ def average_pool(
         ceil=bool(ceil_mode),
         count_padding=bool(count_include_pad),
     )
-    return Activation(means, x.scale)
 
 
 @operator("GlobalAveragePool")
-def global_average_pool(node: Node, x: Activation) -> Activation:
-    return average_pool(node, x, kernel_shape=x.shape[2:])
+def global_average_pool(node: Node, x: Tensor) -> Tensor:
+    return x.mean(range(2, x.ndim), keepdims=True)
 
 
 @operator("GlobalMaxPool")
-def global_max_pool(node: Node, x: Activation) -> Activation:
-    return max_pool(node, x, kernel_shape=x.shape[2:])[0]
+def global_max_pool(node: Node, x: Tensor) -> Tensor:
+    return x.max(range(2, x.ndim), keepdims=True)

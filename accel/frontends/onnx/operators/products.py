@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from accel import layers
 from accel.errors import GraphError
-from accel.frontends.onnx.operators.arithmetic import plus, times
-from accel.frontends.onnx.registry import Node, check_size, operator
-from accel.frontends.onnx.values import Activation, Factor, Linear, Value, activation
-from accel.graph.graph import input
-from accel.graph.tensor import Tensor
+from accel.frontends.onnx.registry import Node, Value, check_size, operator
+from accel.frontends.quantised import stated_weights
+from accel.graph.tensor import Tensor, as_tensor
 from accel.layers.window import Padding
 
 AutoPad: TypeAlias = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
@@ -28,25 +25,13 @@ def padding(auto_pad: AutoPad, pads: Sequence[int] | None) -> Padding:
     return list(zip(pads[: len(pads) // 2], pads[len(pads) // 2 :], strict=True))
 
 
-def _linear(
-    node: Node,
-    layer: Callable[..., Tensor],
-    axis: int,
-    weights: np.ndarray,
-    scale: Factor,
-    steps: np.ndarray | None,
-) -> Linear:
-    """A layer that takes over the scale of its input."""
+def _weights(node: Node, weights: Value, filter_axis: int) -> Tensor:
+    """The node's second input."""
+    if isinstance(weights, Tensor):
+        return weights
     if not np.isfinite(weights).all():
         raise GraphError("its weights are not all finite")
-    shape = layer(input("weights", weights.shape)).shape
-    step = None
-    if steps is not None:
-        rows = steps.reshape(len(steps), -1)
-        if (rows == rows[:, :1]).all() and (np.abs(weights) < steps * (1 << 15)).all():
-            step = rows[:, 0] * scale
-    scaled = weights.astype(np.float64) * scale
-    return Linear(layer, shape, axis % len(shape), scaled, np.zeros(len(weights)), node.bits, step)
+    return stated_weights(weights, node.steps[1], filter_axis)
 
 
 def _check_kernel(x: Value, weights: Value, size: Sequence[int] | None) -> None:
@@ -59,7 +44,7 @@ def _check_kernel(x: Value, weights: Value, size: Sequence[int] | None) -> None:
 @operator("Conv")
 def conv(
     node: Node,
-    x: Activation,
+    x: Tensor,
     weights: Value,
     bias: Value | None = None,
     *,
@@ -71,30 +56,14 @@ def conv(
     strides: Sequence[int] | int = 1,
 ) -> Value:
     _check_kernel(x, weights, kernel_shape)
-    x = x.stored()
-    widths = padding(auto_pad, pads)
-    layer = partial(
-        layers.conv, x.laid_out(), stride=strides, dilation=dilations, padding=widths, groups=group
-    )
-    ones = [1] * (len(x.shape) - 2)
-    result: Value
-    if isinstance(weights, np.ndarray):
-        scale = x.scale
-        if np.ndim(scale):
-            scale = np.reshape(scale, (group, -1, *ones)).repeat(len(weights) // group, axis=0)
-        result = _linear(node, layer, 1, weights, scale, node.steps[1])
-    else:
-        kernels = activation(weights).stored()
-        result = Activation(layer(kernels.laid_out()), x.scale * kernels.scale, name=node.name)
-    if isinstance(bias, np.ndarray):
-        return plus(result, bias.reshape(-1, *ones))
-    return result if bias is None else plus(result, activation(bias).viewed(lambda b: b.reshape(-1, *ones)))
+    kernels, widths = _weights(node, weights, 0), padding(auto_pad, pads)
+    return layers.conv(x, kernels, bias, stride=strides, dilation=dilations, padding=widths, groups=group)
 
 
 @operator("ConvTranspose")
 def conv_transpose(
     node: Node,
-    x: Activation,
+    x: Tensor,
     weights: np.ndarray,
     bias: np.ndarray | None = None,
     *,
@@ -108,7 +77,7 @@ def conv_transpose(
     strides: Sequence[int] | int = 1,
 ) -> Value:
     _check_kernel(x, weights, kernel_shape)
-    x, extents, size = x.stored(), np.array(x.shape[2:]), np.array(weights.shape[2:])
+    extents, size = np.array(x.shape[2:]), np.array(weights.shape[2:])
     before, after = np.reshape(pads if pads and auto_pad == "NOTSET" else [0] * 2 * len(size), (2, -1))
     if output_shape or auto_pad.startswith("SAME"):
         wanted = output_shape[-len(size) :] if output_shape else extents * strides
@@ -118,34 +87,29 @@ def conv_transpose(
     crop = list(zip(before.tolist(), (after - output_padding).tolist()))
     spread = (size - 1.0) * dilations + strides + np.abs(crop, dtype=float).sum(1)
     check_size([*weights.shape[:2], *spread])
-    layer = partial(
-        layers.conv_transpose, x.laid_out(), stride=strides, dilation=dilations, crop=crop, groups=group
-    )
     by_filter = weights.reshape(group, -1, *weights.shape[1:]).swapaxes(1, 2)
-    result = _linear(node, layer, 1, by_filter.reshape(-1, *by_filter.shape[2:]), x.scale, None)
-    return result if bias is None else plus(result, bias.reshape(-1, *[1] * len(size)))
+    kernels = by_filter.reshape(-1, *by_filter.shape[2:])
+    return layers.conv_transpose(
+        x, kernels, bias, stride=strides, dilation=dilations, crop=crop, groups=group
+    )
 
 
-def _product(node: Node, a: Activation, b: Value, transposed: bool = False) -> Value:
-    a = a.stored()
+def _product(node: Node, a: Tensor, b: Value, transposed: bool = False) -> Tensor:
+    right = _weights(node, b, 0 if transposed else -1)
     if isinstance(b, np.ndarray) and b.ndim == 2:
-        steps = node.steps[1]
-        weights, steps = (b, steps) if transposed else (b.T, None if steps is None else steps.T)
-        return _linear(node, partial(layers.dense, a.laid_out()), -1, weights, a.scale, steps)
-    other = activation(b).stored()
-    right = other.laid_out().T if transposed else other.laid_out()
-    return Activation(a.laid_out() @ right, a.scale * other.scale, name=node.name)
+        return layers.dense(a, right if transposed else right.T)
+    return a @ (right.T if transposed else right)
 
 
 @operator("MatMul")
-def matmul(node: Node, a: Activation, b: Value) -> Value:
+def matmul(node: Node, a: Tensor, b: Value) -> Value:
     return _product(node, a, b)
 
 
 @operator("Gemm")
 def gemm(
     node: Node,
-    a: Activation,
+    a: Tensor,
     b: Value,
     c: Value | None = None,
     *,
@@ -156,6 +120,7 @@ def gemm(
     broadcast: int = 0,
 ) -> Value:
     if transA and len(a.shape) > 1:
-        a = a.stored().viewed(lambda x: x.transpose(*range(x.ndim - 2), -1, -2))
-    result = times(_product(node, a, b, bool(transB)), np.array(alpha))
-    return result if c is None or beta == 0 else plus(result, times(c, np.array(beta)))
+        a = a.transpose(*range(a.ndim - 2), -1, -2)
+    result = _product(node, a, b, bool(transB))
+    result = result if alpha == 1 else result * alpha
+    return result if c is None or beta == 0 else result + (c if beta == 1 else as_tensor(c) * beta)

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import onnx
 
 from accel.errors import GraphError
-from accel.frontends.onnx.operators.arithmetic import times
-from accel.frontends.onnx.registry import Node, is_integer, operator
-from accel.frontends.onnx.types import format_of, round_to_even, to_float, to_integer
-from accel.frontends.onnx.values import Activation, Linear, Value, activation
-from accel.graph.functions import clip
-from accel.ir.format import Format
+from accel.frontends import quantised
+from accel.frontends.onnx.registry import Node, Typed, is_integer, operator
+from accel.frontends.onnx.types import format_of, to_float, to_integer
+from accel.graph.tensor import Tensor
 from accel.ir.view import Shape
 
 
@@ -42,26 +38,22 @@ def dequantised_constant(
 @operator("DequantizeLinear", integers=True)
 def dequantise(
     node: Node,
-    x: Activation,
+    x: Tensor,
     scale: np.ndarray,
     zero: np.ndarray | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
-) -> Value:
+) -> Typed:
     step, centre = (_spread(values, x.shape, axis, block_size) for values in (scale, zero))
-    shift = x.offset - centre
-    steps = replace(x, offset=0.0, dtype=np.dtype(np.float32))
-    if shift.any():
-        steps = replace(steps, tensor=x.tensor + x.aligned(activation(np.asarray(shift)).tensor))
-    return replace(activation(times(steps, step)), dtype=steps.dtype)
+    return Typed(quantised.dequantise(x, step, centre), np.dtype(np.float32))
 
 
 @operator("QuantizeLinear")
 def quantise(
     node: Node,
-    x: Value,
+    x: Tensor,
     scale: np.ndarray,
     zero: np.ndarray | None = None,
     *,
@@ -70,47 +62,32 @@ def quantise(
     output_dtype: int = 0,
     precision: int = 0,
     saturate: int = 1,
-) -> Activation:
+) -> Typed:
     """`precision` is that of a division in floating point, for which fixed point stands in."""
     dtype = onnx.helper.tensor_dtype_to_np_dtype(output_dtype or onnx.TensorProto.UINT8)
     dtype = dtype if zero is None else zero.dtype
     step, centre = (_spread(values, x.shape, axis, block_size) for values in (scale, zero))
-    if not (step > 0).all():
-        raise GraphError("its scale is not positive")
-    steps, format = activation(times(x, np.asarray(1 / step))), format_of(dtype)
-    if format is None:
-        return Activation(to_float(steps.real() + centre, dtype, saturate), dtype=dtype)
-    exact = steps.real() if centre.ndim else steps.held()
-    limited = clip(exact, format.low - centre, format.high - centre)
-    # Exact halves are common only where the step is a power of two. Elsewhere they round up, which is free.
-    halves = not isinstance(x, Linear) and all(math.frexp(each)[0] == 0.5 for each in step.flat)
-    whole = round_to_even(limited) if halves else limited.narrow(Format(format.bits + 2))
-    whole.named(node.name if steps.rounded else steps.name or node.name)
-    if centre.ndim:
-        return Activation(whole + centre, rounded=True, dtype=dtype)
-    return Activation(whole, offset=float(centre), order=steps.order, rounded=True, dtype=dtype)
+    if format := format_of(dtype):
+        return Typed(quantised.quantise(x, step, centre, format), dtype)
+    return Typed(to_float(x / step + centre, dtype, saturate), dtype)
 
 
 @operator("Cast", integers=True)
-def cast(node: Node, x: Value, *, to: int | str, saturate: int = 1, round_mode: str = "up") -> Value:
+def cast(node: Node, x: Tensor, *, to: int | str, saturate: int = 1, round_mode: str = "up") -> Typed:
     """`round_mode` belongs to a type of exponents alone, which is refused."""
     kind = onnx.TensorProto.DataType.Value(to) if isinstance(to, str) else to
     dtype = onnx.helper.tensor_dtype_to_np_dtype(kind)
     if dtype.kind in "Oc":
         raise GraphError(f"it casts to {onnx.TensorProto.DataType.Name(kind)}, which is not a real number")
-    format = format_of(dtype)
-    if format is None and dtype.itemsize > 1 and not (isinstance(x, Activation) and x.offset):
-        return replace(x if isinstance(x, Linear) else activation(x), dtype=dtype)
-    source = activation(x).stored()
     if dtype == np.bool_:
-        result = abs(source.held()) > 0
-    elif format:
-        result = to_integer(source.held(), format, wrap=is_integer(source.dtype))
-    else:
-        result = to_float(source.held(), dtype, saturate)
-    return replace(source.having(result), rounded=format is not None, dtype=dtype)
+        return Typed(x if node.types[0] == dtype else abs(x) > 0, dtype)
+    if format := format_of(dtype):
+        return Typed(
+            x if node.types[0] == np.bool_ else to_integer(x, format, wrap=is_integer(node.types[0])), dtype
+        )
+    return Typed(to_float(x, dtype, saturate), dtype)
 
 
 @operator("CastLike", integers=True)
-def cast_like(node: Node, x: Value, like: np.ndarray, *, saturate: int = 1, round_mode: str = "up") -> Value:
+def cast_like(node: Node, x: Tensor, like: np.ndarray, *, saturate: int = 1, round_mode: str = "up") -> Typed:
     return cast(node, x, to=onnx.helper.np_dtype_to_tensor_dtype(like.dtype), saturate=saturate)

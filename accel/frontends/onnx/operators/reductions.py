@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from accel import layers
-from accel.frontends.onnx.registry import Ints, Node, integers, operator
-from accel.frontends.onnx.values import Activation
+from accel.frontends.onnx.registry import Ints, Node, Typed, integers, operator
 from accel.graph.tensor import Tensor
 
 
@@ -17,25 +15,24 @@ def _register_reduction(name: str, fold: Callable[..., Tensor]) -> None:
     @operator(name)
     def reduce(
         node: Node,
-        x: Activation,
+        x: Tensor,
         axes: Ints | None = None,
         *,
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
-    ) -> Activation:
+    ) -> Tensor:
         chosen = [] if axes is None else integers(axes)
         if not chosen and noop_with_empty_axes:
             return x
-        x = x.stored()
-        return Activation(fold(x.laid_out(), chosen or None, keepdims=bool(keepdims)), x.scale)
+        return fold(x, chosen or None, keepdims=bool(keepdims))
 
 
 def _register_position(name: str, sign: int) -> None:
     @operator(name, integers=True)
     def position(
-        node: Node, x: Activation, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
-    ) -> Activation:
-        values = x.stored().laid_out() * sign
+        node: Node, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+    ) -> Typed:
+        values = x if sign > 0 else -x
         (axis,) = values.axes(axis)
         if select_last_index:
             found = (
@@ -44,19 +41,17 @@ def _register_position(name: str, sign: int) -> None:
         else:
             found = values.argmax(axis)
         found = found[(slice(None),) * axis + (None,)] if keepdims else found
-        return Activation(found.named(node.name), rounded=True, dtype=np.dtype(np.int64))
+        return Typed(found, np.dtype(np.int64))
 
 
 def _register_softmax(name: str, function: Callable[[Tensor, list[int]], Tensor]) -> None:
     @operator(name)
-    def softmax(node: Node, x: Activation, *, axis: int | None = None) -> Activation:
-        scores = x.stored().real().narrow()
+    def softmax(node: Node, x: Tensor, *, axis: int | None = None) -> Tensor:
         if node.opset >= 13:
-            return Activation(function(scores, [-1 if axis is None else axis]))
-        # Earlier opsets flatten every axis from `axis` on.
-        (first,) = scores.axes(min(1, scores.ndim - 1) if axis is None else axis)
-        rows = scores.reshape(math.prod(scores.shape[:first]), -1)
-        return Activation(function(rows, [1]).reshape(scores.shape))
+            return function(x, [-1 if axis is None else axis])
+        # Earlier opsets take every axis from `axis` on.
+        (first,) = x.axes(min(1, x.ndim - 1) if axis is None else axis)
+        return function(x, list(range(first, x.ndim)))
 
 
 _register_reduction("ReduceMean", Tensor.mean)

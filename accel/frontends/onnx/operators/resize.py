@@ -9,8 +9,7 @@ import numpy as np
 
 from accel.errors import GraphError
 from accel.frontends.onnx.registry import Ints, Node, integers, is_integer, operator
-from accel.frontends.onnx.values import Activation
-from accel.graph.functions import where
+from accel.graph.elements import where
 from accel.graph.tensor import Tensor
 
 Transformation: TypeAlias = Literal[
@@ -70,7 +69,7 @@ def _picked(x: Tensor, axis: int, places: np.ndarray) -> Tensor:
 @operator("Resize", integers=True)
 def resize(
     node: Node,
-    x: Activation,
+    x: Tensor,
     roi: np.ndarray | None = None,
     scales: np.ndarray | None = None,
     sizes: Ints | None = None,
@@ -84,15 +83,14 @@ def resize(
     keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
     mode: Literal["nearest", "linear"] = "nearest",
     nearest_mode: Rounding = "round_prefer_floor",
-) -> Activation:
+) -> Tensor:
     """`cubic_coeff_a` and `exclude_outside` change only the cubic and antialiased modes."""
     kind = coordinate_transformation_mode
     if node.opset < 11:
         roi, scales, kind = None, roi if scales is None else scales, "asymmetric"
-    if mode == "linear" and is_integer(x.dtype):
-        raise GraphError(f"it cannot interpolate {x.dtype} values; cast them to float first")
-    x = x.stored()
-    tensor = x.laid_out()
+    if mode == "linear" and is_integer(node.types[0]):
+        raise GraphError(f"it cannot interpolate {node.types[0]} values; cast them to float first")
+    tensor = x
     places = tensor.axes(axes)
     olds = np.array([tensor.shape[axis] for axis in places])
     if sizes is not None and len(sizes):
@@ -124,18 +122,18 @@ def resize(
             )
         outside = (sources < 0) | (sources > old - 1)
         if kind == "tf_crop_and_resize" and outside.any():
-            tensor = where(outside.reshape(along), (extrapolation_value - x.offset) / x.scale, tensor)
-    return x.viewed(lambda _: tensor) if mode == "nearest" else Activation(tensor, x.scale)
+            tensor = where(outside.reshape(along), extrapolation_value, tensor)
+    return tensor
 
 
 @operator("Upsample", integers=True)
 def upsample(
     node: Node,
-    x: Activation,
+    x: Tensor,
     scales: np.ndarray | Sequence[float],
     *,
     mode: Literal["nearest", "linear"] = "nearest",
-) -> Activation:
+) -> Tensor:
     return resize(
         node,
         x,

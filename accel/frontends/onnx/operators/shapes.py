@@ -5,17 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from accel.errors import GraphError
-from accel.frontends.onnx.registry import Ints, Node, Number, check_size, integers, operator
-from accel.frontends.onnx.values import Activation, Value, activation
+from accel.frontends.onnx.registry import Ints, Node, Number, Typed, Value, check_size, integers, operator
 from accel.graph import shapes
 from accel.graph.tensor import Tensor, broadcast_shape
-from accel.ir.format import OPERAND_BITS
 
 _MOST_COPIES = 256
 _BORDERS: dict[str, shapes.Border] = {
@@ -26,18 +23,14 @@ _BORDERS: dict[str, shapes.Border] = {
 }
 
 
-def _like(x: Activation) -> np.ndarray:
+def _like(x: Tensor) -> np.ndarray:
     """An array of the same shape that takes no memory, on which NumPy works out shapes."""
     return np.broadcast_to(np.float32(0), x.shape)
 
 
-def _reshaped(x: Activation, shape: Sequence[int]) -> Activation:
-    return x.viewed(lambda tensor: tensor.reshape(shape))
-
-
-def _sliced(x: Activation, key: Sequence[slice]) -> Value:
+def _sliced(x: Tensor, key: Sequence[slice]) -> Value:
     like = _like(x)[tuple(key)]
-    return x.stored().viewed(lambda tensor: tensor[tuple(key)]) if like.size else like
+    return x[tuple(key)] if like.size else like
 
 
 @operator("Identity", integers=True)
@@ -54,46 +47,41 @@ def dropout(
     *,
     seed: int = 0,
     is_test: int = 1,
-) -> list[Value]:
+) -> list[Value | Typed]:
     if training_mode is not None and training_mode.any() and (ratio is None or np.any(ratio)):
         raise GraphError("it is in training mode; export the model for inference")
-    return [x, np.broadcast_to(True, x.shape)]
+    return [x, Typed(np.broadcast_to(True, x.shape), np.dtype(np.bool_))]
 
 
 @operator("Reshape", integers=True)
-def reshape(node: Node, x: Activation, shape: Ints, *, allowzero: int = 0) -> Activation:
+def reshape(node: Node, x: Tensor, shape: Ints, *, allowzero: int = 0) -> Tensor:
     extents = integers(shape)
-    return _reshaped(x, [n if n or allowzero else x.shape[axis] for axis, n in enumerate(extents)])
+    return x.reshape([n if n or allowzero else x.shape[axis] for axis, n in enumerate(extents)])
 
 
 @operator("Flatten", integers=True)
-def flatten(node: Node, x: Activation, *, axis: int = 1) -> Activation:
-    return _reshaped(x, [math.prod(x.shape[:axis]), -1])
+def flatten(node: Node, x: Tensor, *, axis: int = 1) -> Tensor:
+    return x.reshape([math.prod(x.shape[:axis]), -1])
 
 
 @operator("Squeeze", integers=True)
-def squeeze(node: Node, x: Activation, axes: Ints | None = None) -> Activation:
-    return _reshaped(x, np.squeeze(_like(x), None if axes is None else tuple(integers(axes))).shape)
+def squeeze(node: Node, x: Tensor, axes: Ints | None = None) -> Tensor:
+    return x.reshape(np.squeeze(_like(x), None if axes is None else tuple(integers(axes))).shape)
 
 
 @operator("Unsqueeze", integers=True)
-def unsqueeze(node: Node, x: Activation, axes: Ints) -> Activation:
-    return _reshaped(x, np.expand_dims(_like(x), tuple(integers(axes))).shape)
+def unsqueeze(node: Node, x: Tensor, axes: Ints) -> Tensor:
+    return x.reshape(np.expand_dims(_like(x), tuple(integers(axes))).shape)
 
 
 @operator("Transpose", integers=True)
-def transpose(node: Node, x: Activation, *, perm: Sequence[int] | None = None) -> Activation:
-    """Only noted, so that the tensors between a channels-last model's layers stay channels-first."""
-    before = x.order or tuple(range(len(x.shape)))
-    order = tuple(before[axis] for axis in perm or reversed(range(len(before))))
-    if sorted(order) != sorted(before):
-        raise GraphError(f"{perm} is not an order of {len(before)} axes")
-    return replace(x, order=None if list(order) == sorted(order) else order)
+def transpose(node: Node, x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
+    return x.transpose(*perm or ())
 
 
 @operator("Slice", integers=True)
 def slice_(
-    node: Node, x: Activation, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+    node: Node, x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
 ) -> Value:
     count = len(integers(starts))
     places = range(count) if axes is None else integers(axes)
@@ -106,7 +94,7 @@ def slice_(
 
 @operator("Split", outputs=None, integers=True)
 def split(
-    node: Node, x: Activation, split: Ints | None = None, *, axis: int = 0, num_outputs: int | None = None
+    node: Node, x: Tensor, split: Ints | None = None, *, axis: int = 0, num_outputs: int | None = None
 ) -> list[Value]:
     extent, count = x.shape[axis], num_outputs or len(node.outputs)
     if count != len(node.outputs):
@@ -114,89 +102,58 @@ def split(
     lengths = [-(-extent // count)] * count if split is None else integers(split)
     if split is not None and sum(lengths) != extent:
         raise GraphError(f"the parts {lengths} do not add up to {extent}")
-    x, before = x.stored(), [slice(None)] * (axis % len(x.shape))
+    before = [slice(None)] * (axis % len(x.shape))
     edges = itertools.accumulate(lengths, initial=0)
     return [_sliced(x, [*before, slice(start, end)]) for start, end in itertools.pairwise(edges)]
 
 
 @operator("Gather", integers=True)
-def gather(node: Node, x: Activation, indices: np.ndarray, *, axis: int = 0) -> Activation:
+def gather(node: Node, x: Tensor, indices: np.ndarray, *, axis: int = 0) -> Tensor:
     key = (slice(None),) * (axis % len(x.shape)) + (indices if indices.ndim else int(indices),)
-    return x.stored().viewed(lambda tensor: tensor[key])
+    return x[key]
 
 
 @operator("Expand", integers=True)
-def expand(node: Node, x: Activation, shape: np.ndarray) -> Activation:
+def expand(node: Node, x: Tensor, shape: np.ndarray) -> Tensor:
     full = broadcast_shape(x.shape, tuple(integers(shape)))
-    return x.stored().viewed(lambda tensor: tensor.broadcast_to(full))
+    return x.broadcast_to(full)
 
 
 @operator("Tile", integers=True)
-def tile(node: Node, x: Activation, repeats: np.ndarray) -> Activation:
+def tile(node: Node, x: Tensor, repeats: np.ndarray) -> Tensor:
     counts = integers(repeats)
     pairs = [extent for pair in zip(counts, x.shape, strict=True) for extent in pair]
     key = (None, slice(None)) * len(counts)
-    return x.stored().viewed(
-        lambda tensor: tensor[key].broadcast_to(pairs).reshape(*np.multiply(counts, x.shape))
-    )
+    return x[key].broadcast_to(pairs).reshape(*np.multiply(counts, x.shape))
 
 
 @operator("SpaceToDepth", integers=True)
-def space_to_depth(
-    node: Node, x: Activation, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR"
-) -> Activation:
+def space_to_depth(node: Node, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
     batch, channels, height, width = x.shape
     split = (batch, channels, height // blocksize, blocksize, width // blocksize, blocksize)
     order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
-    return x.stored().viewed(
-        lambda tensor: tensor.reshape(split).transpose(*order).reshape(batch, -1, *split[2::2])
-    )
+    return x.reshape(split).transpose(*order).reshape(batch, -1, *split[2::2])
 
 
 @operator("DepthToSpace", integers=True)
-def depth_to_space(
-    node: Node, x: Activation, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR"
-) -> Activation:
+def depth_to_space(node: Node, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
     batch, _, height, width = x.shape
-
-    def shuffled(tensor: Tensor) -> Tensor:
-        if mode == "DCR":
-            blocks = tensor.reshape(batch, blocksize, blocksize, -1, height, width).transpose(
-                0, 3, 4, 1, 5, 2
-            )
-        else:
-            blocks = tensor.reshape(batch, -1, blocksize, blocksize, height, width).transpose(
-                0, 1, 4, 2, 5, 3
-            )
-        return blocks.reshape(batch, -1, height * blocksize, width * blocksize)
-
-    return x.stored().viewed(shuffled)
+    if mode == "DCR":
+        blocks = x.reshape(batch, blocksize, blocksize, -1, height, width).transpose(0, 3, 4, 1, 5, 2)
+    else:
+        blocks = x.reshape(batch, -1, blocksize, blocksize, height, width).transpose(0, 1, 4, 2, 5, 3)
+    return blocks.reshape(batch, -1, height * blocksize, width * blocksize)
 
 
 @operator("Concat", integers=True)
-def concat(node: Node, *parts: Value, axis: int = 1) -> Activation:
-    pieces = [activation(part).stored() for part in parts if all(part.shape)]
-    leader = max(pieces, key=lambda piece: piece.scale)
-    order = leader.order if all(piece.order == leader.order for piece in pieces) else None
-    tensors = []
-    for piece in pieces:
-        relative = replace(piece, scale=piece.scale / leader.scale, offset=piece.offset - leader.offset)
-        tensor = relative.held() if order else relative.real()
-        tensors.append(
-            tensor
-            if relative.scale == 1
-            else tensor.narrow(bits=node.bits if node.feeds_product else OPERAND_BITS)
-        )
-    # What no product reads may be wide, so that coordinates leave room for probabilities beside them.
-    bits = 8 if node.feeds_product else 2 * OPERAND_BITS
-    joined = shapes.concatenate(tensors, order[axis] if order else axis, bits=bits)
-    return replace(leader, tensor=joined, order=order, name=node.name)
+def concat(node: Node, *parts: Value, axis: int = 1) -> Tensor:
+    return shapes.concatenate([part for part in parts if all(part.shape)], axis)
 
 
 @operator("Pad", integers=True)
 def pad(
     node: Node,
-    x: Activation,
+    x: Tensor,
     pads: Ints | None = None,
     value: Number | None = None,
     axes: Ints | None = None,
@@ -215,13 +172,8 @@ def pad(
         raise GraphError(f"its border repeats the tensor over {_MOST_COPIES} times")
     fill = 0.0 if value is None or not np.size(value) else float(np.asarray(value).item())
     kept = [slice(max(-before, 0), max(n - max(-after, 0), 0)) for n, (before, after) in zip(x.shape, widths)]
-    cropped = _sliced(x, kept) if min(amounts) < 0 else x.stored()
-    if not isinstance(cropped, Activation):
+    cropped = _sliced(x, kept) if min(amounts) < 0 else x
+    if not isinstance(cropped, Tensor):
         return np.full([n + before + after for n, (before, after) in zip(x.shape, widths)], fill)
     added = [(max(before, 0), max(after, 0)) for before, after in widths]
-    steps = float((fill - x.offset) / x.scale)
-    if mode == "constant" and math.isfinite(steps) and not steps.is_integer():
-        # The tensor's own format may be too coarse for the value, so that is added on the border instead.
-        border = np.pad(np.zeros(cropped.shape), added, constant_values=fill)
-        return Activation(shapes.pad(cropped.real(), added) + border)
-    return cropped.viewed(lambda tensor: shapes.pad(tensor, added, _BORDERS[mode], steps))
+    return shapes.pad(cropped, added, _BORDERS[mode], fill)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import accel
-from accel.host.targets.running import batched
+from accel.ir.batching import batched
 from tests.support.graphs import Case, Recipe
 from tests.support.models import Builder, classifier, runtime, snr
 
@@ -42,13 +42,63 @@ def test_import_then_run(command):
     assert command("check m.accel --backends numpy,opencl")["warnings"] == []
 
 
+def test_import_says_what_it_chose(command):
+    narrow = command("import m.onnx --calibrate x.npy --bits 8 -o m.accel")
+    command("run m.accel --input x.npy -o y.npy --backend numpy")
+    assert narrow["snr_db"] == pytest.approx(snr(np.load("y.npy"), runtime("m.onnx", X)), abs=0.1)
+    assert narrow["eight_bit_share"] > 0.85
+    wider = command("import m.onnx --calibrate x.npy --bits 8 --min-snr 55 -o m.accel")
+    assert wider["snr_db"] >= 55 and wider["eight_bit_share"] < 0.5
+    assert "stem" in wider["widened"] and wider["cycles"] > 0 < wider["cycles_unwidened"]
+
+
+def test_what_misses_the_floor_is_not_written(command, folder):
+    assert "at fault" in command("import m.onnx --calibrate x.npy --min-snr 190 -o m.accel", 2)["error"]
+    assert not (folder / "m.accel").exists()
+
+
+@pytest.mark.parametrize(
+    "line", ["import m.onnx -o out.accel", "run m.onnx -o out.npy", "compile m.onnx -o out"]
+)
+def test_no_result_comes_from_invented_data(command, folder, line):
+    assert "need real samples" in command(line, 2)["error"]
+    assert not list(folder.glob("out*/*")) + list(folder.glob("out.*"))
+
+
+def test_a_stored_program_needs_inputs_in_its_range(command):
+    command("import m.onnx --calibrate x.npy -o m.accel")
+    np.save("loud.npy", X * 50)
+    assert "give them with --input" in command("run m.accel", 2)["error"]
+    assert "sample 0 of 'x' runs from" in command("run m.accel --input loud.npy", 2)["error"]
+
+
+def test_a_quantised_model_needs_no_samples(command, data):
+    model = data / "onnx" / "dscnn_kws_int8.onnx"
+    np.save("words.npy", np.load(data / "onnx" / "kws_test_1000.npz")["x"][:50])
+    imported = command(f"import {model} -o m.accel")
+    assert (imported["snr_db"], imported["eight_bit_share"]) == (None, 1)
+    command("run m.accel --input words.npy -o y.npy --backend numpy")
+    assert np.mean(np.load("y.npy").argmax(1) == runtime(model, np.load("words.npy")).argmax(1)) >= 0.98
+
+
+def test_a_fault_of_the_importer_is_not_blamed_on_the_model(folder, monkeypatch):
+    monkeypatch.setattr("accel.layers.max_pool", lambda *args, **options: None.shape)
+    with pytest.raises(AttributeError):
+        accel.import_onnx("m.onnx", X)
+
+
 def test_saturation_at_run_time_is_counted_once_for_each_sample(command):
     command("import m.onnx --calibrate x.npy -o m.accel")
     np.save("loud.npy", X * 6)
     session = accel.open_device("numpy").load(accel.load_program("m.accel"))
+    session.saturate = True
     for sample in X * 6:
         session(x=sample[None])
-    assert command("run m.accel --input loud.npy --backend numpy")["saturated"] == session.saturations > 0
+    assert (
+        command("run m.accel --input loud.npy --saturate --backend numpy")["saturated"]
+        == session.saturations
+        > 0
+    )
 
 
 def test_samples_side_by_side_give_the_same_bits():
@@ -129,7 +179,7 @@ def test_scripts_and_workloads_take_inputs(command):
     )
     assert snr(np.load("y.npy"), np.maximum(X, 0)) > 60
     assert command("run s.py:program --input x.npy --backend numpy")["saturated"] > 0
-    assert command("run s.py:graph --backend numpy")["samples"] == 1
+    assert "need real samples" in command("run s.py:graph --backend numpy", 2)["error"]
     np.savez("ab.npz", a=np.full((2, 3), 100), b=np.full((3, 2), 5))
     command("run matmul:m=2,n=2,k=3 --input ab.npz -o y.npy --backend numpy")
     assert np.load("y.npy").tolist() == [[1500, 1500]] * 2

@@ -1,0 +1,206 @@
+"""The step and the zero point to which each channel of a tensor is rounded.
+
+A few samples understate a channel's range, and may never wake one that is behind a rectifier. So a range is
+widened by a margin that grows as the values get fewer, and an activation's range is that of its function
+over its argument's widened range. A channel then gets further room where that costs little. The constants
+were tuned on MobileNets, calibrated on 16 photographs and tested on others.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from accel.graph.tensor import Tensor, ordered
+from accel.ir.format import OPERAND_BITS, Format
+from accel.quantisation.channels import Channels, labels_after
+from accel.quantisation.statistics import Spread, Statistics
+from accel.quantisation.structure import (
+    Structure,
+    behind_views,
+    compact,
+    is_padding,
+    layer_parts,
+    lined_up,
+    through,
+    values_of,
+)
+from accel.quantisation.weights import Layout
+
+ENOUGH_VALUES = 200_000
+"""The extremes of this many values need no margin at 8 bits. Those of fewer grow with their logarithm."""
+
+LARGEST_MARGIN = 3.0
+FEWEST_VALUES = 8
+"""Channels with fewer values than this are not told apart."""
+
+HEADROOM = 3.0
+"""A further margin at 16 bits, which have precision to spare."""
+
+WAKING = 3.0
+"""An activation keeps a quarter of the range that it would have with this many times the margin."""
+
+LARGEST_GAIN = 2.0**12
+"""No channel's step is finer than the coarsest by more than this."""
+
+FREE_NOISE = 1.4
+"""A channel's span may grow until its rounding disturbs a layer this much beside the average."""
+
+USUAL_SHARE = {8: 0.125, 16: 0.5}
+"""By width: where no weights tell how much a channel matters, it has this share of the median span."""
+
+SURPRISING = 3.0
+"""A channel's peak is a surprise if it is this many times the peak in every other sample."""
+
+SURPRISE_SHARE = {8: 1.0, 16: 3.0}
+"""By width: a fickle channel spans this many times the tensor's largest surprise, within the limit below."""
+
+MOST_SURPRISE = 16.0
+
+POINTS = 33
+"""At which a function is tried, over its argument's range."""
+
+ROUNDING_ROOM = 1 + 2.0**-10
+"""So that a value at its limit, such as ReLU6's, does not count as saturated."""
+
+TINY = 1e-300
+
+Interval = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The values `(n - zero) * step`, for the integers `n` of `format`."""
+
+    step: np.ndarray
+    zero: np.ndarray
+    format: Format
+
+
+class Grids:
+    def __init__(self, structure: Structure, channels: Channels, statistics: Statistics) -> None:
+        self._structure, self._channels, self._spreads = structure, channels, statistics.spreads
+        self._known: dict[tuple[Tensor, int], Grid] = {}
+
+    def of(self, tensor: Tensor, bits: int) -> Grid:
+        if (tensor, bits) not in self._known:
+            self._known[tensor, bits] = self._chosen(tensor, bits)
+        return self._known[tensor, bits]
+
+    def whole(self, tensor: Tensor, bits: int) -> Grid:
+        """One step for all channels, and no zero point."""
+        spread = self._spreads[tensor]
+        low, high = float(spread.low.min()), float(spread.high.max())
+        format = Format(bits, signed=bits == OPERAND_BITS or low < 0)
+        margin = _margin(spread.count * spread.low.size, bits)
+        return Grid(np.asarray((max(-low, high) or 1.0) * margin / format.high), np.zeros(()), format)
+
+    def _chosen(self, tensor: Tensor, bits: int) -> Grid:
+        if tensor not in self._channels.may_scale or self._spreads[tensor].count < FEWEST_VALUES:
+            return self.whole(tensor, bits)
+        low, high = self._with_room(tensor, *self._reach(tensor, bits), bits)
+        if bits == OPERAND_BITS:
+            return Grid(compact(np.maximum(-low, high) / Format(bits).high), np.zeros(()), Format(bits))
+        format = Format(bits, signed=False)
+        if any(is_padding(view) for _, views in self._structure.uses(tensor) for view in views):
+            # A border has one value for all channels.
+            zeros = np.arange(format.high, dtype=np.float64)
+            waste = [np.square(_step(low, high, zero, format) / (high - low)).sum() for zero in zeros]
+            zero = zeros[np.argmin(waste)]
+        else:
+            zero = np.clip(np.ceil(-low / (high - low) * format.high), 0, format.high - 1)
+        return Grid(compact(_step(low, high, zero, format)), compact(zero), format)
+
+    def _with_room(self, tensor: Tensor, low: np.ndarray, high: np.ndarray, bits: int) -> Interval:
+        """The channels' ranges, grown to take in 0 and what the samples may have missed."""
+        low, high = np.minimum(low, 0), np.maximum(high, 0)
+        own = high - low
+        widest = float(own.max()) or 1.0
+        spans = np.clip(self._free_span(tensor, own, bits), np.maximum(own, widest / LARGEST_GAIN), widest)
+        spans = np.maximum(spans, self._surprise(tensor, spans, bits))
+        # A channel grows on both sides of 0 alike, but no lower than the tensor goes.
+        below = np.where(own > 0, -low / np.maximum(own, TINY), -low.min() / widest)
+        low = np.minimum(low, np.maximum(-below * spans, low.min()))
+        return low * ROUNDING_ROOM, (low + spans) * ROUNDING_ROOM
+
+    def _surprise(self, tensor: Tensor, spans: np.ndarray, bits: int) -> np.ndarray:
+        """Where one sample woke some channel far beyond all the others, the next may do that to any."""
+        spread = self._spreads[tensor]
+        runner_up = 0 if spread.runner_up is None else spread.runner_up
+        largest = spread.peak[spread.peak > SURPRISING * runner_up].max(initial=0)
+        # A channel that peaks alike in every sample is left alone.
+        fickleness = spread.peak / np.maximum(spread.peaks / spread.samples, TINY)
+        growth = np.where(spread.peak > 0, np.minimum(fickleness**2 / 2, MOST_SURPRISE), MOST_SURPRISE)
+        return np.minimum(largest * SURPRISE_SHARE[bits], spans * growth)
+
+    def _free_span(self, tensor: Tensor, spans: np.ndarray, bits: int) -> np.ndarray:
+        """The range that each channel can have at little cost, since its rounding would still matter less
+        to the layers that read it than a usual channel's does."""
+        free = np.full(spans.shape, np.inf)
+        for user, views in self._structure.uses(tensor):
+            if layer_parts(user):
+                free = np.minimum(free, self._free_in_layer(tensor, user, views, spans) * FREE_NOISE)
+            else:
+                free = np.minimum(free, np.median(spans) * USUAL_SHARE[bits])
+        return free
+
+    def _free_in_layer(
+        self, tensor: Tensor, layer: Tensor, views: list[Tensor], spans: np.ndarray
+    ) -> np.ndarray:
+        layout = Layout(layer)
+        labels = lined_up(labels_after(views, tensor, self._channels.axes[tensor]), layout.operand.ndim)
+        channel = layout.matrices(labels).astype(np.intp)
+        squares = np.square(layout.matrices(layout.weights))
+        # Each filter's noise, if every channel is rounded to the same share of its span.
+        noise = (squares * np.square(spans.ravel()[channel])).mean(2, keepdims=True)
+        effect = (squares / np.maximum(noise, TINY)).mean(1)
+        by_channel = np.bincount(channel.ravel(), effect.ravel(), spans.size) / np.maximum(
+            np.bincount(channel.ravel(), None, spans.size), 1
+        )
+        return (np.maximum(by_channel, TINY) ** -0.5).reshape(spans.shape)
+
+    def _reach(self, tensor: Tensor, bits: int) -> Interval:
+        """The least and the greatest value that each channel is expected to take."""
+        own = self._spreads[tensor]
+        margin = _margin(own.count, bits)
+        source, views = behind_views(self._structure.argument.get(tensor, tensor))
+        if source is tensor or any(map(is_padding, views)) or self._spreads[source].count != own.count:
+            low, high = _widened(own, margin)
+            return np.where(own.low.min() >= 0, 0, low), high
+        reaches = []
+        for factor in (1, WAKING):
+            ends = _widened(self._spreads[source], margin * factor)
+            for view in views:
+                ends = through(view, ends[0]), through(view, ends[1])
+            first, last, _ = np.broadcast_arrays(*ends, own.low)
+            values = self._function(tensor, np.linspace(first, last, POINTS))
+            reaches.append(Spread.of(values, [axis + 1 for axis in self._channels.axes[tensor]]))
+        near, far = reaches
+        low = np.minimum(np.minimum(near.low, far.low / 4)[0], own.low)
+        return low, np.maximum(np.maximum(near.high, far.high / 4)[0], own.high)
+
+    def _function(self, tensor: Tensor, points: np.ndarray) -> np.ndarray:
+        known = {self._structure.argument[tensor]: points}
+        for each in ordered([tensor], known):
+            values, args = values_of(each), [known[arg] for arg in each.args]
+            with np.errstate(all="ignore"):
+                shape = np.broadcast_shapes(*(arg.shape for arg in args))
+                known[each] = each.op.real(shape, *args) if values is None else compact(values)
+        return known[tensor]
+
+
+def _margin(count: int, bits: int) -> float:
+    margin = min(max(math.log(ENOUGH_VALUES) / math.log(count + 1), 1), LARGEST_MARGIN)
+    return margin * HEADROOM if bits == OPERAND_BITS else margin
+
+
+def _widened(spread: Spread, margin: float) -> Interval:
+    mean = spread.mean
+    return mean + (spread.low - mean) * margin, mean + (spread.high - mean) * margin
+
+
+def _step(low: np.ndarray, high: np.ndarray, zero: np.ndarray | float, format: Format) -> np.ndarray:
+    # What lies within half a step under 0 needs no zero point.
+    return np.maximum(high / (format.high - zero), -low / (zero + 0.5))
