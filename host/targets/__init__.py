@@ -5,25 +5,24 @@ A workload is a function of a random generator and keyword parameters of type in
 
 from __future__ import annotations
 
-import inspect
 import os
 import re
-import typing
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from accel.errors import InputError
+from accel.frontends.formats import READERS
 from accel.host import registry
+from accel.host.targets.parameters import parameters
 from accel.host.targets.target import Target
-from accel.ir.validate import LARGEST_COUNT
 
 __all__ = ["Target", "load_target"]
 
 
-_FILE = re.compile(r"(.*?\.(?:accel|onnx|py))(?::(.*))?", re.IGNORECASE | re.DOTALL)
+_ENDINGS = [".accel", *READERS, ".py"]
+_FILE = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, _ENDINGS))}))(?::(.*))?", re.IGNORECASE | re.DOTALL)
 
 
 def load_target(
@@ -32,7 +31,8 @@ def load_target(
     """Find what the command line calls a TARGET.
 
     Args:
-        name: A `.accel` file, `model.onnx[:bits=8]`, `script.py:name`, or a workload with its parameters.
+        name: A `.accel` file, `model.onnx[:bits=8,outputs=a,b]`, `script.py:name`, or a workload with its
+            parameters.
         seed: Seeds the inputs, if there is no file of them.
         input_file: Real inputs. A model, a graph or a workload is also calibrated on them.
         min_snr: The floor for that calibration, as in `Graph.compile`.
@@ -58,7 +58,7 @@ def load_target(
         )
     elif entry := registry.find(registry.TARGETS, workload.strip().lower()):
         make = entry.load()
-        target = make(random, **_parameters(workload, make, settings))
+        target = make(random, **parameters(workload, make, settings))
         target = target.on(input_file).calibrated(min_snr) if input_file else replace(target, seeded=True)
     elif file:
         raise InputError(f"{file[1]}: no such file")
@@ -68,7 +68,8 @@ def load_target(
         )
     else:
         known = ", ".join(registry.names(registry.TARGETS))
-        raise InputError(f"{name}: not a .accel, .onnx or .py file, nor one of the workloads {known}")
+        endings = f"{', '.join(_ENDINGS[:-1])} or {_ENDINGS[-1]}"
+        raise InputError(f"{name}: not a {endings} file, nor one of the workloads {known}")
     return replace(target, files=(*target.files, *([input_file] if input_file else [])))
 
 
@@ -81,13 +82,10 @@ def _from_file(
     min_snr: float | None,
 ) -> Target:
     """Each kind is imported only when it is met, as ONNX takes a while."""
-    if path.suffix.lower() == ".onnx":
-        from accel.host.targets.sources.networks import import_onnx
+    if path.suffix.lower() in READERS:
+        from accel.host.targets.sources.networks import network_target
 
-        def network(random: np.random.Generator, bits: int = 16) -> Target:
-            return import_onnx(path, input_file, bits=bits, min_snr=min_snr, seed=seed)
-
-        return network(random, **_parameters(str(path), network, after))  # type: ignore[arg-type]
+        return network_target(path, after, input_file, min_snr, seed)
     if path.suffix.lower() == ".py":
         from accel.host.targets.sources.scripts import script_target
 
@@ -105,26 +103,3 @@ def _from_file(
     else:
         raise InputError(f"{path}: holds '{stored.kind}', which is not a program to run")
     return replace(target.on(input_file) if input_file else target, files=(path,))
-
-
-def _parameters(workload: str, make: Callable[..., Target], settings: str) -> dict[str, object]:
-    accepted = dict(list(inspect.signature(make).parameters.items())[1:])
-    types = typing.get_type_hints(make)
-    given: dict[str, object] = {}
-    for setting in filter(str.strip, settings.split(",")):
-        key, _, text = (part.strip() for part in setting.partition("="))
-        key = key.lower()
-        if key not in accepted or key in given:
-            raise InputError(f"{workload}: cannot take '{key}' here; give each of {', '.join(accepted)} once")
-        try:
-            given[key] = types[key](text)
-        except ValueError:
-            raise InputError(
-                f"{workload}: {key} must be of type {types[key].__name__}, not '{text}'"
-            ) from None
-        if types[key] is int and abs(int(text)) > LARGEST_COUNT:
-            raise InputError(f"{workload}: {key} is over {LARGEST_COUNT:,}")
-    for key, parameter in accepted.items():
-        if key not in given and parameter.default is parameter.empty:
-            raise InputError(f"{workload}: needs {key}, as in {workload}:{key}=...")
-    return given

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import onnx
 from onnx.external_data_helper import ExternalDataInfo, load_external_data_for_tensor, uses_external_data
 
 from accel.errors import InputError
+from accel.frontends.onnx.cutting import cut
 from accel.frontends.onnx.model import Model
 
 LARGEST_FILE = 2 << 30
@@ -19,8 +20,8 @@ LARGEST_FILE = 2 << 30
 MOST_NODES = 100_000
 
 
-def read_model(path: str | Path) -> Model:
-    """Read a model, with any weights that it keeps in files beside it."""
+def read_model(path: str | Path, outputs: Sequence[str] | None = None) -> Model:
+    """Read a model, with any weights that it keeps in files beside it, and cut it at any `outputs`."""
     path = Path(path)
     if path.stat().st_size > LARGEST_FILE:
         raise InputError(f"{path}: is over {LARGEST_FILE >> 30} GiB, so it is not an ONNX model")
@@ -32,6 +33,8 @@ def read_model(path: str | Path) -> Model:
     try:
         if _node_count(proto) > MOST_NODES:
             raise InputError(f"{path}: has over {MOST_NODES:,} nodes, with its functions written out")
+        if outputs is not None and proto.graph.output:
+            cut(proto.graph, outputs, str(path))
         return Model(proto, str(path), [path, *_load_weights(path, proto)])
     except InputError:
         raise

@@ -20,7 +20,7 @@ REPORT_SAMPLES = 100
 
 
 def import_(
-    model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="The network to import.")],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The network to import.")],
     output: common.Output,
     calibrate: Annotated[
         Path | None,
@@ -28,24 +28,31 @@ def import_(
     ] = None,
     bits: Annotated[int, typer.Option(help="16, or 8 for eight bits wherever the result survives it.")] = 16,
     min_snr: common.MinSnr = None,
+    outputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAMES", help="Cut the model at these tensors, with commas between their names."
+        ),
+    ] = None,
     backend: Annotated[str | None, typer.Option(help="Also make sure that it loads on this backend.")] = None,
     engine: common.Engine = common.DEFAULT_ENGINE,
     seed: common.Seed = 0,
     as_json: common.Json = False,
 ) -> None:
-    """Turn an ONNX network into a fixed-point program, that is right on the samples, or refuse it."""
+    """Turn a network into a fixed-point program, that is right on the samples, or refuse it."""
     from accel.files import refuse_overwriting
-    from accel.frontends.onnx import read_model
+    from accel.frontends.formats import read_network
     from accel.host.devices import open_device
-    from accel.host.targets.sources.networks import import_onnx
+    from accel.host.targets.parameters import Listed
+    from accel.host.targets.sources.networks import import_network
     from accel.host.targets.sources.programs import save_program
     from accel.host.workloads.networks.summary import precision_summary
 
-    network = read_model(model)
+    network = read_network(model, Listed(",".join(outputs)).items() if outputs else None)
     refuse_overwriting(output, [*network.files, *([calibrate] if calibrate else []), engine])
     if output.suffix.lower() != ".accel":
         raise InputError(f"{output}: name the output *.accel, so that other commands know it")
-    target = import_onnx(network, calibrate, bits=bits, min_snr=min_snr, seed=seed)
+    target = import_network(network, calibrate, bits=bits, min_snr=min_snr, seed=seed)
     target.require_real_formats("--calibrate")
     if backend:
         with open_device(backend, engine=engine) as device:
@@ -96,7 +103,7 @@ def run(
                 f"{output}: holds one array, but there are {len(names)} outputs; name a .npz file"
             )
     if errors and target.graph is None:
-        raise InputError(f"{name}: holds only integers; --errors needs a .onnx file or a graph")
+        raise InputError(f"{name}: holds only integers; --errors needs a model's own file or a graph")
     layers, lines = _errors(target) if errors else ([], [])
     with open_device(backend, engine=engine) as device:
         results = run_target(target, device, saturate=saturate)
