@@ -12,8 +12,16 @@ import onnx
 from accel.errors import GraphError
 from accel.frontends.onnx.folding import MOST_FOLDED, folded, folded_shapes
 from accel.frontends.onnx.model import Model, describe, label, operands
-from accel.frontends.onnx.operators.quantised import dequantised_constant
-from accel.frontends.onnx.registry import OPERATORS, Node, Typed, Value, attributes, check_size
+from accel.frontends.onnx.registry import (
+    OPERATORS,
+    QUANTISED_CONSTANTS,
+    Node,
+    Typed,
+    Value,
+    attributes,
+    check_size,
+    kind,
+)
 from accel.frontends.onnx.types import format_of
 from accel.graph import ops
 from accel.graph.tensor import Tensor, as_tensor, ordered
@@ -26,6 +34,9 @@ _MALFORMED = (ValueError, IndexError, ArithmeticError)
 
 Any other error is the importer's own fault, and must not pass for the model's.
 """
+
+_KEEPS_STEPS = ("Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
+"""Quantised weights are still quantised after these."""
 
 
 class Conversion:
@@ -87,7 +98,7 @@ class Conversion:
         name += f" ({self._labels[name]})" if self._labels[name] > 1 else ""
         types, steps = ([table.get(each) for each in node.input] for table in (self._types, self._steps))
         context = Node(self.model.opset, node.output, types, steps)  # type: ignore[arg-type]
-        results = OPERATORS[node.op_type](context, inputs, attributes(node))
+        results = OPERATORS[kind(node)](context, inputs, attributes(node))
         if any(node.output[len(results) :]):
             raise GraphError(f"it has {len(node.output)} outputs, but gives {len(results)}")
         for output, result in zip(node.output, results):
@@ -98,8 +109,8 @@ class Conversion:
 
     def _folded(self, node: onnx.NodeProto, arrays: Sequence[Value | None]) -> list[np.ndarray]:
         """The results of a node that does not depend on the inputs' values."""
-        if node.op_type == "DequantizeLinear":
-            values, self._steps[node.output[0]] = dequantised_constant(*arrays, **attributes(node))
+        if form := QUANTISED_CONSTANTS.get(kind(node)):
+            values, self._steps[node.output[0]] = form(*arrays, **attributes(node))
             return [values]
         given = {name: array for name, array in zip(node.input, arrays) if isinstance(array, np.ndarray)}
         for shape in folded_shapes(node, given, self.model.opset):
@@ -107,4 +118,6 @@ class Conversion:
             self._folded_elements += math.prod(shape)
         if self._folded_elements > MOST_FOLDED:
             raise GraphError(f"the constants that the model computes have over {MOST_FOLDED:,} elements")
+        if node.op_type in _KEEPS_STEPS and (steps := self._steps.get(node.input[0])) is not None:
+            self._steps[node.output[0]] = folded(node, given | {node.input[0]: steps}, self.model.opset)[0]
         return folded(node, given, self.model.opset)

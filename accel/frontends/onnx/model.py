@@ -12,10 +12,8 @@ import onnx.inliner
 
 from accel.errors import GraphError, InputError
 from accel.frontends.onnx import operators  # noqa: F401  # Fills the table.
-from accel.frontends.onnx.registry import OPERATORS, check_size
+from accel.frontends.onnx.registry import OPERATORS, QUANTISED_CONSTANTS, STANDARD, check_size, kind
 from accel.ir.view import Shape
-
-STANDARD = ("", "ai.onnx")
 
 _VALUES_READ = {"Shape": 0, "Size": 0, "CastLike": 1}
 _NEVER_FOLDED = ("Bernoulli", "Multinomial", "Random", "ImageDecoder", "Regex", "String", "MaxUnpool")
@@ -78,8 +76,8 @@ class Model:
         for node in self.nodes:
             problems = [f"nothing before it gives '{name}'" for name in node.input if name not in defined]
             computed = self.computed.intersection(operands(node))
-            if node.domain in STANDARD and computed and node.op_type in OPERATORS:
-                problems += [*OPERATORS[node.op_type].problems(node, computed), *_mistyped(node, self.opset)]
+            if (computed or kind(node) in QUANTISED_CONSTANTS) and kind(node) in OPERATORS:
+                problems += [*OPERATORS[kind(node)].problems(node, computed), *_mistyped(node, self.opset)]
             elif computed or not _folds(node):
                 problems.append("the operator is not supported")
             yield from (f"{describe(node)}: {problem}" for problem in problems)
@@ -98,12 +96,11 @@ def label(node: onnx.NodeProto) -> str:
 
 
 def describe(node: onnx.NodeProto) -> str:
-    kind = node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
-    return f"{kind} '{label(node)}'"
+    return f"{kind(node)} '{label(node)}'"
 
 
 def _mistyped(node: onnx.NodeProto, opset: int) -> Iterator[str]:
-    known = onnx.defs.has(node.op_type, opset)
+    known = node.domain in STANDARD and onnx.defs.has(node.op_type, opset)
     declared: Any = onnx.defs.get_schema(node.op_type, opset).attributes if known else {}
     for each in node.attribute:
         if each.name in declared and each.type != int(declared[each.name].type):

@@ -119,6 +119,17 @@ class Operator:
 
 
 OPERATORS: dict[str, Operator] = {}
+"""By `kind`."""
+
+QUANTISED_CONSTANTS: dict[str, Callable[..., tuple[np.ndarray, np.ndarray | None]]] = {}
+"""By `kind`: from a node's constant inputs and its attributes, real values and the step of each."""
+
+STANDARD = ("", "ai.onnx")
+
+
+def kind(node: onnx.NodeProto) -> str:
+    """The operator's name, after its domain unless that is the standard one."""
+    return str(node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}")
 
 
 def operator(

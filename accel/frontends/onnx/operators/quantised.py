@@ -9,7 +9,7 @@ import onnx
 
 from accel.errors import GraphError
 from accel.frontends import quantised
-from accel.frontends.onnx.registry import Node, Typed, is_integer, operator
+from accel.frontends.onnx.registry import QUANTISED_CONSTANTS, Node, Typed, is_integer, operator
 from accel.frontends.onnx.types import format_of, to_float, to_integer
 from accel.graph.tensor import Tensor
 from accel.ir.view import Shape
@@ -33,6 +33,9 @@ def dequantised_constant(
     dtype = onnx.helper.tensor_dtype_to_np_dtype(output_dtype) if output_dtype else scale.dtype
     values = np.asarray((x.astype(np.float64) - centre) * step).astype(dtype)
     return values, np.broadcast_to(step, x.shape) if is_integer(x.dtype) else None
+
+
+QUANTISED_CONSTANTS["DequantizeLinear"] = dequantised_constant
 
 
 @operator("DequantizeLinear", integers=True)
