@@ -73,10 +73,12 @@ from .host.files.video import open_clip as open_clip
 from .host.files.video import read_image as read_image
 from .host.targets import Target as Target
 from .host.targets import load_target as load_target
+from .host.targets.pictures.settings import PictureSettings as PictureSettings
 from .host.targets.running import run_target as run_target
 from .host.targets.sources.networks import import_onnx as import_onnx
 from .host.targets.sources.programs import load_program as load_program
 from .host.targets.sources.programs import save_program as save_program
+from .host.targets.sources.pytorch import import_torch as import_torch
 from .host.workloads.isa.driver import train as train
 from .host.workloads.isa.model import IsaModel as IsaModel
 from .host.workloads.isa.pictures import save_filters as save_filters

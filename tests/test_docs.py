@@ -15,6 +15,7 @@ from accel.host.cli import make_app
 from accel.host.workloads.isa.sample_clip import camera_clips
 from tests.support.clips import write_video
 from tests.support.manual import PAGES, ROOT, blocks
+from tests.support.models import classifier
 
 ELSEWHERE = re.compile(r"serial:|mmap:|tcp://|--program|&$|novelty")
 """These need a board or a cluster, stay running, or are the tutorial's, which has its own test."""
@@ -76,6 +77,10 @@ def belongings(tmp_path_factory, data):
     digits = np.random.default_rng(0).uniform(0, 255, (4, 1, 28, 28))
     for name in ("network", "model"):
         shutil.copy(data / "onnx" / "mnist-8.onnx", folder / f"{name}.onnx")
+    (folder / "photos").mkdir()
+    for number in range(3):
+        Image.fromarray(frames[8 * number]).save(folder / "photos" / f"{number}.jpg")
+    classifier()[0].save(folder / "classifier.onnx", "y")
     for name, count in (("samples", 4), ("images", 2), ("sample", 1)):
         np.save(folder / f"{name}.npy", digits[:count])
     return folder

@@ -40,7 +40,8 @@ TargetName = Annotated[
     ),
 ]
 InputFile = Annotated[
-    Path | None, typer.Option("--input", help="Real inputs, as .npy or .npz. Default: seeded data.")
+    Path | None,
+    typer.Option("--input", help="An array file, a picture or a folder of them. Default: seeded data."),
 ]
 Modality = Annotated[
     str | None, typer.Option(help="grey, colour or depth, where the input files do not say which they are.")

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import Protocol
 
 import numpy as np
 
 from accel.host.devices import Session
 
 
+class Sliceable(Protocol):
+    """An array, or something that makes each slice of one when it is asked for."""
+
+    def __getitem__(self, samples: slice, /) -> np.ndarray: ...
+
+
 def run_in_batches(
     session: Session,
     send: Callable[[str, np.ndarray], None],
-    inputs: Mapping[str, np.ndarray],
+    inputs: Mapping[str, Sliceable],
     outputs: Mapping[str, np.ndarray],
     samples: int,
     batch: int,

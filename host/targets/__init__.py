@@ -16,6 +16,7 @@ from accel.errors import InputError
 from accel.frontends.formats import READERS
 from accel.host import registry
 from accel.host.targets.parameters import parameters
+from accel.host.targets.pictures.settings import PictureSettings
 from accel.host.targets.target import Target
 
 __all__ = ["Target", "load_target"]
@@ -26,7 +27,12 @@ _FILE = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, _ENDINGS))}))(?::(.*))?", 
 
 
 def load_target(
-    name: str | Path, *, seed: int = 0, input_file: str | Path | None = None, min_snr: float | None = None
+    name: str | Path,
+    *,
+    seed: int = 0,
+    input_file: str | Path | None = None,
+    min_snr: float | None = None,
+    pictures: PictureSettings | None = None,
 ) -> Target:
     """Find what the command line calls a TARGET.
 
@@ -34,8 +40,10 @@ def load_target(
         name: A `.accel` file, `model.onnx[:bits=8,outputs=a,b]`, `script.py:name`, or a workload with its
             parameters.
         seed: Seeds the inputs, if there is no file of them.
-        input_file: Real inputs. A model, a graph or a workload is also calibrated on them.
+        input_file: Real inputs: an array file, a picture or a folder of pictures. A model, a graph or a
+            workload is also calibrated on them.
         min_snr: The floor for that calibration, as in `Graph.compile`.
+        pictures: Settings for pictures, each of which replaces the one that the target has.
 
     Returns:
         The program with its inputs.
@@ -54,12 +62,16 @@ def load_target(
     file = _FILE.fullmatch(name)
     if file and Path(file[1]).expanduser().is_file():
         target = _from_file(
-            random, Path(file[1]).expanduser(), (file[2] or "").strip(), seed, input_file, min_snr
+            random, Path(file[1]).expanduser(), (file[2] or "").strip(), seed, input_file, min_snr, pictures
         )
     elif entry := registry.find(registry.TARGETS, workload.strip().lower()):
         make = entry.load()
         target = make(random, **parameters(workload, make, settings))
-        target = target.on(input_file).calibrated(min_snr) if input_file else replace(target, seeded=True)
+        target = (
+            target.on(input_file, pictures).calibrated(min_snr)
+            if input_file
+            else replace(target, seeded=True)
+        )
     elif file:
         raise InputError(f"{file[1]}: no such file")
     elif os.path.isfile(f"{workload}.py"):
@@ -80,16 +92,17 @@ def _from_file(
     seed: int,
     input_file: Path | None,
     min_snr: float | None,
+    pictures: PictureSettings | None,
 ) -> Target:
     """Each kind is imported only when it is met, as ONNX takes a while."""
     if path.suffix.lower() in READERS:
         from accel.host.targets.sources.networks import network_target
 
-        return network_target(path, after, input_file, min_snr, seed)
+        return network_target(path, after, input_file, min_snr, seed, pictures)
     if path.suffix.lower() == ".py":
         from accel.host.targets.sources.scripts import script_target
 
-        return replace(script_target(random, path, after, input_file, min_snr), files=(path,))
+        return replace(script_target(random, path, after, input_file, min_snr, pictures), files=(path,))
     from accel import store
     from accel.host.targets.sources.programs import KIND, stored_target
 
@@ -102,4 +115,4 @@ def _from_file(
         target = replace(entry.load()(random, path), seeded=True)
     else:
         raise InputError(f"{path}: holds '{stored.kind}', which is not a program to run")
-    return replace(target.on(input_file) if input_file else target, files=(path,))
+    return replace(target.on(input_file, pictures) if input_file else target, files=(path,))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from accel.errors import InputError
 from accel.ir.validate import LARGEST_COUNT
@@ -17,10 +17,17 @@ class Listed(str):
         return [item.strip() for item in self.split(",") if item.strip()]
 
 
-def parameters(workload: str, make: Callable[..., object], settings: str) -> dict[str, typing.Any]:
-    """The keyword arguments for `make`, whose first parameter is not the user's."""
-    accepted = dict(list(inspect.signature(make).parameters.items())[1:])
+def parameters(
+    workload: str, make: Callable[..., object], settings: str, others: Sequence[str] = ()
+) -> dict[str, typing.Any]:
+    """The keyword arguments for `make`, whose first parameter is not the user's.
+
+    `others` are the keys that it takes through `**`, as text.
+    """
+    own = [x for x in list(inspect.signature(make).parameters.values())[1:] if x.kind is not x.VAR_KEYWORD]
+    accepted = [*(parameter.name for parameter in own), *others]
     types = {key: _without_none(hint) for key, hint in typing.get_type_hints(make).items()}
+    types |= dict.fromkeys(others, Listed)
     given: dict[str, object] = {}
     key = ""
     for setting in filter(str.strip, settings.split(",")):
@@ -39,8 +46,8 @@ def parameters(workload: str, make: Callable[..., object], settings: str) -> dic
             ) from None
         if types[key] is int and abs(int(text)) > LARGEST_COUNT:
             raise InputError(f"{workload}: {key} is over {LARGEST_COUNT:,}")
-    for key, parameter in accepted.items():
-        if key not in given and parameter.default is parameter.empty:
+    for key in (parameter.name for parameter in own if parameter.default is parameter.empty):
+        if key not in given:
             raise InputError(f"{workload}: needs {key}, as in {workload}:{key}=...")
     return given
 

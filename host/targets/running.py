@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
+from accel.errors import InputError
 from accel.host.devices import Device, Session
-from accel.host.devices.batches import run_in_batches
+from accel.host.devices.batches import Sliceable, run_in_batches
+from accel.host.targets.batch import LazyRuns
+from accel.host.targets.pictures.samples import PictureArray
 from accel.host.targets.target import Target
 from accel.ir.batching import batched, is_batchable
+from accel.ir.port import FAINT, Port
 from accel.ir.program import Program
 from accel.store import digest
 
@@ -29,6 +35,29 @@ class Results:
     digest: str
     saturated: int
     seconds: float
+    files: tuple[Path, ...] = ()
+    """If the samples are pictures, each one's file."""
+
+
+class _CheckedRuns:
+    """Runs that are checked against their port as they are made, so that no picture is read twice."""
+
+    def __init__(self, runs: LazyRuns, name: str, port: Port) -> None:
+        self._runs, self._name, self._port = runs, name, port
+        samples, seen = runs.samples, port.calibrated
+        peak = np.abs(samples.preparation.ends).max() if isinstance(samples, PictureArray) else 0.0
+        # If black and white are in the units of the calibration, a faint picture is only a dark one.
+        if seen and peak >= FAINT * seen.faintest:
+            self._port = replace(port, calibrated=replace(seen, faintest=0.0))
+
+    def __getitem__(self, runs: slice) -> np.ndarray:
+        inputs = self._runs[runs]
+        for run, values in zip(range(len(self._runs))[runs], inputs):
+            try:
+                self._port.check(self._name, values)
+            except InputError as error:
+                raise InputError(f"{self._runs.describe(run)}: {error}") from None
+        return inputs
 
 
 def _at_once(program: Program, device: Device, runs: int) -> int:
@@ -49,7 +78,7 @@ def run_target(target: Target, device: Device, *, saturate: bool = False) -> Res
 
     Returns:
         The real `outputs` with the samples on their first axis, the `digest` of their integers, how many
-        values `saturated`, and the `seconds` that it took.
+        values `saturated`, the `seconds` that it took and, if the samples are pictures, their `files`.
 
     Raises:
         InputError: If the formats would destroy a sample, far more values saturate than in calibration, or
@@ -62,8 +91,12 @@ def run_target(target: Target, device: Device, *, saturate: bool = False) -> Res
     saturated, seconds = 0, 0.0
     inputs = {name: batch.arrays[name] for name in program.named("input") if name in batch.arrays}
     is_checked = not (saturate or target.seeded)
+    sources: dict[str, Sliceable] = dict(inputs)
     for name, array in inputs.items() if is_checked else ():
-        program.ports[name].check(name, array)
+        if isinstance(array, LazyRuns):
+            sources[name] = _CheckedRuns(array, name, program.ports[name])
+        else:
+            program.ports[name].check(name, array)
     if program.steps:
         count = _at_once(program, device, batch.runs)
         with device.load(batched(program, count) if count > 1 else program) as session:
@@ -71,7 +104,7 @@ def run_target(target: Target, device: Device, *, saturate: bool = False) -> Res
                 session.write(name, target.inputs[name])
             session.saturate = True
             start = time.perf_counter()
-            saturated = _run_all(session, inputs, integers, batch.runs, count)
+            saturated = _run_all(session, sources, integers, batch.runs, count)
             seconds = time.perf_counter() - start
     if is_checked and saturated:
         clipped = sum(
@@ -91,11 +124,11 @@ def run_target(target: Target, device: Device, *, saturate: bool = False) -> Res
             else port.real(integers[name])
         )
     joined = [{name: batch.joined(array) for name, array in each.items()} for each in (outputs, integers)]
-    return Results(joined[0], digest(joined[1]), saturated, seconds)
+    return Results(joined[0], digest(joined[1]), saturated, seconds, batch.files)
 
 
 def _run_all(
-    session: Session, inputs: dict[str, np.ndarray], outputs: dict[str, np.ndarray], runs: int, count: int
+    session: Session, inputs: Mapping[str, Sliceable], outputs: dict[str, np.ndarray], runs: int, count: int
 ) -> int:
     """Fill `outputs`, `count` samples at a time, and return the number of values that saturated."""
     run_in_batches(session, session.write, inputs, outputs, runs, count)

@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from accel.errors import InputError
+from accel.frontends.network import Input
 from accel.graph.computation import Ranges
-from accel.host.targets.batch import Arrays, Batch, named_arrays, source_of
+from accel.host.targets.batch import Batch
+from accel.host.targets.pictures.settings import PictureSettings, overridden
+from accel.host.targets.samples import Samples, named_samples, source_of
 from accel.ir.format import Format
 from accel.ir.program import Program
 from accel.ir.validate import LARGEST_TENSOR
@@ -40,6 +43,9 @@ class Target:
         precision: How the formats were chosen, and how the program compares with float64.
         seeded: Whether `inputs` are random numbers.
         guessed: Whether a user's model was calibrated on those, so that it can give cycles but no results.
+        pictures: How pictures become its input.
+        integer_inputs: The inputs that the model itself declares as integers.
+        separate_rows: Whether the first axis is a fixed batch of separate samples, which need not be full.
     """
 
     program: Program
@@ -53,6 +59,9 @@ class Target:
     precision: Quantised | None = None
     seeded: bool = False
     guessed: bool = False
+    pictures: PictureSettings | None = None
+    integer_inputs: tuple[str, ...] = ()
+    separate_rows: bool = False
 
     @classmethod
     def of(cls, graph: Graph, inputs: dict[str, np.ndarray]) -> Target:
@@ -78,11 +87,19 @@ class Target:
         """All of its samples."""
         return self.batch or Batch({name: np.asarray(values)[None] for name, values in self.inputs.items()})
 
-    def on(self, arrays: Arrays) -> Target:
+    @property
+    def sample_count(self) -> int:
+        """How many samples it has: one for each run, unless a run takes a batch of separate ones."""
+        batch = self.samples
+        return batch.runs * (batch.rows or 1) - batch.filling if self.separate_rows else batch.runs
+
+    def on(self, arrays: Samples, pictures: PictureSettings | None = None) -> Target:
         """Give the target other inputs. Its program stays the same, unless its formats were `guessed`.
 
         Args:
-            arrays: An array file, one array, or arrays by name, with the samples on the first axis.
+            arrays: An array file or one array, with the samples on the first axis; a picture, a folder or a
+                list of pictures; or arrays and pictures by name.
+            pictures: Settings for pictures, each of which replaces the one that the target remembers.
 
         Returns:
             A target with those samples.
@@ -90,9 +107,15 @@ class Target:
         Raises:
             InputError: If an array is missing, has another shape, or holds NaN or infinity.
         """
-        shapes = {name: port.shape for name, port in self.program.named("input").items()}
-        batch = Batch.of(named_arrays(arrays, shapes), shapes, source_of(arrays))
-        target = replace(self, inputs=self.inputs | batch[0], batch=batch, seeded=False)
+        ports, pictures = self.program.named("input"), overridden(self.pictures, pictures)
+        declared = {
+            name: Input(port.shape, port.format if name in self.integer_inputs else None)
+            for name, port in ports.items()
+        }
+        shapes = {name: port.shape for name, port in ports.items()}
+        stacks = named_samples(arrays, declared, pictures)
+        batch = Batch.of(stacks, shapes, source_of(arrays), fill=self.separate_rows)
+        target = replace(self, inputs=self.inputs | batch[0], batch=batch, seeded=False, pictures=pictures)
         return target.calibrated() if self.guessed else target
 
     def calibrated(self, min_snr: float | None = None) -> Target:

@@ -9,6 +9,7 @@ import numpy as np
 
 from accel import store
 from accel.errors import InputError
+from accel.host.targets.pictures.settings import PictureSettings, given
 from accel.host.targets.target import Target, seeded
 from accel.ir.program import Program
 from accel.ir.serialise import decode, encode
@@ -21,7 +22,7 @@ def save_program(path: str | Path, source: Program | Target) -> None:
 
     Args:
         path: The `.accel` file, which is replaced only once the new one is whole.
-        source: A program, or a target that has one.
+        source: A program, or a target that has one. A target's settings for pictures are kept too.
 
     Raises:
         InputError: If the program has a primitive of your own, or was calibrated on random numbers.
@@ -30,6 +31,12 @@ def save_program(path: str | Path, source: Program | Target) -> None:
     target.require_real_formats()
     description, arrays = encode(target.program)
     description |= {"useful": target.useful, "empty_outputs": target.empty_outputs}
+    about_inputs = {
+        "pictures": given(target.pictures),
+        "integer_inputs": target.integer_inputs,
+        "separate_rows": target.separate_rows,
+    }
+    description |= {key: value for key, value in about_inputs.items() if value}
     store.save(path, store.Stored(KIND, description, arrays))
 
 
@@ -68,7 +75,16 @@ def _restored(path: Path, stored: store.Stored) -> Target:
         empty = {name: np.empty((0, *shape), np.float32).shape[1:] for name, shape in shapes.items()}
         if any(min(shape) != 0 for shape in empty.values()):
             raise InputError("an output without a port has elements")
-    return Target(program, {}, useful=useful, empty_outputs=empty)
+        settings = stored.description.get("pictures")
+        return Target(
+            program,
+            {},
+            useful=useful,
+            empty_outputs=empty,
+            pictures=PictureSettings(**settings) if settings else None,
+            integer_inputs=tuple(stored.description.get("integer_inputs", ())),
+            separate_rows=bool(stored.description.get("separate_rows")),
+        )
 
 
 def seeded_inputs(random: np.random.Generator, program: Program) -> dict[str, np.ndarray]:

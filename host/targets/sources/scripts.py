@@ -15,8 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from accel.errors import InputError
-from accel.host.targets.batch import Batch, named_arrays, source_of
+from accel.frontends.network import Input
+from accel.host.targets.batch import Batch
+from accel.host.targets.pictures.settings import PictureSettings
+from accel.host.targets.samples import named_samples, source_of
 from accel.host.targets.sources.programs import seeded_inputs
+from accel.host.targets.sources.pytorch import import_torch, is_module
 from accel.host.targets.target import Target, on_seeded_data, seeded
 from accel.ir.program import Program
 from accel.quantisation.compiling import quantise
@@ -25,14 +29,23 @@ from accel.quantisation.structure import stated_format
 
 
 def script_target(
-    random: np.random.Generator, path: Path, name: str, input_file: Path | None, min_snr: float | None
+    random: np.random.Generator,
+    path: Path,
+    name: str,
+    input_file: Path | None,
+    min_snr: float | None,
+    pictures: PictureSettings | None,
 ) -> Target:
-    """A graph is calibrated on its inputs. A program, or a target, keeps its formats."""
+    """A graph or a PyTorch module is calibrated on its inputs. A program or a target keeps its formats."""
     found = _defined(path, name)
+    if is_module(found):
+        if input_file is None:
+            raise InputError(f"{path}: '{name}' is a PyTorch module, which needs --input")
+        return import_torch(found, input_file, min_snr=min_snr, pictures=pictures)
     if isinstance(found, Program):
         found = Target(found, seeded_inputs(random, found), seeded=bool(found.named("input")))
     if isinstance(found, Target):
-        return found.on(input_file) if input_file else found
+        return found.on(input_file, pictures) if input_file else found
     if not isinstance(found, Graph):
         raise InputError(
             f"{path}: '{name}' gives a {type(found).__name__}, not a Graph, a Program or a Target"
@@ -43,9 +56,10 @@ def script_target(
         ports = {key: (x.shape, stated_format(x)) for key, x in found.inputs.items()}
         return replace(on_seeded_data(found, seeded(random, ports)), guessed=True)
     shapes = {key: x.shape for key, x in found.inputs.items()}
-    batch = Batch.of(named_arrays(input_file, shapes), shapes, source_of(input_file))
+    stacks = named_samples(input_file, {key: Input(shape) for key, shape in shapes.items()}, pictures)
+    batch = Batch.of(stacks, shapes, source_of(input_file))
     precision = quantise(found, batch.for_calibration(), min_snr=min_snr)
-    return Target(precision.program, batch[0], found, batch=batch, precision=precision)
+    return Target(precision.program, batch[0], found, batch=batch, precision=precision, pictures=pictures)
 
 
 def _defined(path: Path, name: str) -> object:
@@ -56,7 +70,7 @@ def _defined(path: Path, name: str) -> object:
         with contextlib.redirect_stdout(sys.stderr):
             names = runpy.run_path(str(path))
             found = names.get(name)
-            found = found() if callable(found) else found
+            found = found() if callable(found) and not is_module(found) else found
     except (Exception, SystemExit) as error:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)

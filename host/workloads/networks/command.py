@@ -9,6 +9,8 @@ import typer
 
 from accel.errors import InputError
 from accel.host.cli import common
+from accel.host.cli.options import sharing
+from accel.host.workloads.networks.options import PictureOptions
 
 if TYPE_CHECKING:
     from accel.host.targets import Target
@@ -19,12 +21,16 @@ REPORT_MACS = 4e9
 REPORT_SAMPLES = 100
 
 
+@sharing(PictureOptions)
 def import_(
+    options: PictureOptions,
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="The network to import.")],
     output: common.Output,
     calibrate: Annotated[
         Path | None,
-        typer.Option(help="Real inputs, with the samples on the first axis. A quantised model needs none."),
+        typer.Option(
+            help="Real inputs: an array file, or a folder of pictures. A quantised model needs none."
+        ),
     ] = None,
     bits: Annotated[int, typer.Option(help="16, or 8 for eight bits wherever the result survives it.")] = 16,
     min_snr: common.MinSnr = None,
@@ -46,20 +52,21 @@ def import_(
     from accel.host.targets.parameters import Listed
     from accel.host.targets.sources.networks import import_network
     from accel.host.targets.sources.programs import save_program
-    from accel.host.workloads.networks.summary import precision_summary
+    from accel.host.workloads.networks.summary import pictures_lines, precision_summary
 
+    pictures = options.settings()
     network = read_network(model, Listed(",".join(outputs)).items() if outputs else None)
     refuse_overwriting(output, [*network.files, *([calibrate] if calibrate else []), engine])
     if output.suffix.lower() != ".accel":
         raise InputError(f"{output}: name the output *.accel, so that other commands know it")
-    target = import_network(network, calibrate, bits=bits, min_snr=min_snr, seed=seed)
+    target = import_network(network, calibrate, bits=bits, min_snr=min_snr, seed=seed, pictures=pictures)
     target.require_real_formats("--calibrate")
     if backend:
         with open_device(backend, engine=engine) as device:
             device.load(target.program).close()
     layers, lines = ([], []) if target.seeded else _errors(target)
     precision, summary = precision_summary(target, bits, engine)
-    lines += summary
+    lines += summary + pictures_lines(target)
     save_program(output, target)
     result = {"layers": layers, "bits": bits, "macs": target.program.macs, "output": output, **precision}
     if backend:
@@ -67,7 +74,9 @@ def import_(
     common.finish(result, as_json, *lines, f"Wrote {output}: {target.program.macs:,} multiply-adds a run.")
 
 
+@sharing(PictureOptions)
 def run(
+    options: PictureOptions,
     name: common.TargetName,
     input_file: common.InputFile = None,
     output: common.OptionalOutput = None,
@@ -90,10 +99,12 @@ def run(
     from accel.host.targets import load_target
     from accel.host.targets.results import for_results
     from accel.host.targets.running import run_target
+    from accel.host.workloads.networks.summary import file_lines, pictures_lines, with_files
 
     if output and output.suffix.lower() not in (".npy", ".npz"):
         raise InputError(f"{output}: name the output *.npy, or *.npz for arrays by name")
-    target = for_results(load_target(name, seed=seed, input_file=input_file, min_snr=min_snr), runs=True)
+    target = load_target(name, seed=seed, input_file=input_file, min_snr=min_snr, pictures=options.settings())
+    target = for_results(target, runs=True)
     common.note_seeded(target)
     names = [*target.program.named("output"), *target.empty_outputs]
     if output:
@@ -108,17 +119,20 @@ def run(
     with open_device(backend, engine=engine) as device:
         results = run_target(target, device, saturate=saturate)
     if output:
-        write_arrays(output, results.outputs)
+        write_arrays(output, with_files(results) if output.suffix.lower() == ".npz" else results.outputs)
     if results.saturated:
         common.note(f"{results.saturated:,} values saturated")
-    result = {
+    result: dict[str, Any] = {
         "digest": results.digest,
         "seconds": results.seconds,
-        "samples": target.samples.runs,
+        "samples": target.sample_count,
         "saturated": results.saturated,
         **common.ran_on(device, seed),
         "outputs": {name: array.shape for name, array in results.outputs.items()},
     }
+    if results.files:
+        result["files"] = results.files
+        lines += file_lines(results) + pictures_lines(target)
     common.finish(
         result | ({"layers": layers} if errors else {}),
         as_json,

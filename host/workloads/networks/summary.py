@@ -1,13 +1,16 @@
-"""What `accel import` says about the precision that it chose."""
+"""What `accel import` and `accel run` say: the precision that was chosen, and what became of pictures."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from accel.compiler.image import compile_program
 from accel.engine.config import load_engine
 from accel.errors import InputError
 from accel.host.targets import Target
+from accel.host.targets.running import Results
 from accel.ir.program import Program
 from accel.timing import predict
 
@@ -53,7 +56,37 @@ def _cycles(program: Program | None, engine: str) -> int | None:
         return None
 
 
+def pictures_lines(target: Target) -> list[str]:
+    """How pictures were prepared, so that no default goes unseen."""
+    return [
+        f"Pictures for '{shortened(name)}' are {each.preparation}."
+        for name, each in target.samples.pictures.items()
+    ]
+
+
+def file_lines(results: Results) -> list[str]:
+    """Each row's picture and, if the only result is a vector of scores, its greatest."""
+    lines = [f"{row:>5}  {_printable(str(file))}" for row, file in enumerate(results.files)]
+    scores, *others = results.outputs.values()
+    is_vector = scores.shape[:1] == (len(lines),) and scores[0].squeeze().ndim == 1 and scores.size
+    if others or not is_vector:
+        return lines
+    return [f"{line}  greatest: {row.max():.4g} at {row.argmax()}" for line, row in zip(lines, scores)]
+
+
+def with_files(results: Results) -> dict[str, np.ndarray]:
+    """The outputs and, under a name that none of them has, each row's picture."""
+    key = "files"
+    while key in results.outputs:
+        key += "_"
+    return results.outputs | ({key: np.array([str(x) for x in results.files])} if results.files else {})
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
 def shortened(name: str) -> str:
     """Converters join the names of all the nodes that they fuse."""
-    printable = "".join(letter if letter.isprintable() else "?" for letter in name)
+    printable = _printable(name)
     return printable if len(printable) <= 60 else f"{printable[:36]}...{printable[-21:]}"

@@ -19,6 +19,7 @@ from accel import store
 from accel.algorithms import signs
 from accel.compiler.image import compile_program
 from accel.engine.disassemble import disassemble
+from accel.frontends.network import Input
 from accel.frontends.onnx import read_model
 from accel.hdl.boards.catalogue import load_board
 from accel.host import registry
@@ -30,7 +31,7 @@ from accel.host.cli import make_app
 from accel.host.devices.engine.serial import framed, unframed
 from accel.host.files.flo import read_flo
 from accel.host.files.pictures import PICTURES, read_picture, write_picture
-from accel.host.targets.batch import named_arrays
+from accel.host.targets.samples import named_samples
 from accel.host.workloads.cortex.search import search
 from accel.host.workloads.isa.recipes import load_recipe
 from accel.host.workloads.signs.weights import read_weights
@@ -224,7 +225,9 @@ def test_array_files(name, count):
         path.write_bytes(damaged_bytes(whole, random))
         clip = accel.open_clip(path)
         assert (
-            random.choice([lambda: clip.header, clip.read, lambda: named_arrays(path, ["clip"])])()
+            random.choice(
+                [lambda: clip.header, clip.read, lambda: named_samples(path, {"clip": Input(None)})]
+            )()
             is not None
         )
 
