@@ -132,6 +132,11 @@ class RowFunction(Function):
 
 
 @dataclass(frozen=True, eq=False)
+class Selection(Function):
+    """Positions that are chosen by comparing the operands' elements, such as those of the greatest few."""
+
+
+@dataclass(frozen=True, eq=False)
 class Quantise(Op):
     """A quantised model's own rounding to whole numbers, and its limits. Both are part of its meaning.
 

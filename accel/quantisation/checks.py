@@ -52,7 +52,7 @@ class Comparison:
 
 
 def _is_discontinuous(tensor: Tensor) -> bool:
-    return isinstance(tensor.op, ops.Argmax | ops.Custom) or is_map(
+    return isinstance(tensor.op, ops.Argmax | ops.Selection | ops.Custom) or is_map(
         tensor, "floor", "floor_divide", "less", "exponent"
     )
 

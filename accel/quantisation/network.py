@@ -52,6 +52,11 @@ class NetworkDesign(StoringDesign):
 
     def _result(self, tensor: Tensor) -> Affine:
         op = tensor.op
+        if tensor in self.structure.whole:
+            # An index that is rounded like a layer's result would point somewhere else.
+            exact = replace(op, bits=VALUE_BITS) if isinstance(op, ops.Assemble) else op
+            result = Affine(node(exact, [self.real(arg) for arg in tensor.args], tensor.shape), bits=FINAL)
+            return replace(result, name=tensor.source)
         if isinstance(op, ops.Contract):
             result = self._layer(tensor) if layer_parts(tensor) else self._product(tensor)
             return replace(result, name=tensor.source, terms=multiply_adds(tensor) // tensor.size)

@@ -13,6 +13,10 @@ from accel.graph.computation import Computation
 from accel.graph.tensor import Tensor
 from accel.ir.format import OPERAND_BITS, Format
 
+_INDEX = Format(2 * OPERAND_BITS)
+_COUNTERS = _INDEX, Format(1, signed=False)
+"""The formats of a model's indices and of its booleans."""
+
 
 class Output(ops.Op):
     """Marks an output, so that its format is chosen like any other operation's precision."""
@@ -45,7 +49,7 @@ def with_constant(tensor: Tensor, *functions: str) -> tuple[Tensor, np.ndarray] 
 
 def is_elementwise(tensor: Tensor) -> bool:
     kinds = ops.Map | ops.Function | ops.Table | ops.Ldexp | ops.Narrow | ops.Quantise | ops.Custom
-    return isinstance(tensor.op, kinds) and not isinstance(tensor.op, ops.RowFunction)
+    return isinstance(tensor.op, kinds) and not isinstance(tensor.op, ops.RowFunction | ops.Selection)
 
 
 def is_padding(tensor: Tensor) -> bool:
@@ -145,6 +149,25 @@ def through(view: Tensor, values: np.ndarray) -> np.ndarray:
     return compact(view.op.real(view.shape, np.broadcast_to(values, source.shape)))
 
 
+def _gives_whole_numbers(tensor: Tensor) -> bool:
+    """A quantised model's integers do not count, since they stand for real values."""
+    is_counter = isinstance(tensor.op, ops.Input | ops.Narrow | ops.Carry) and tensor.op.format in _COUNTERS
+    return is_counter or isinstance(tensor.op, ops.Argmax) or is_map(tensor, "less", "floor", "floor_divide")
+
+
+def _exact_operands(tensor: Tensor) -> tuple[Tensor, ...]:
+    """The operands that make the tensor whole if they all are. None if it need not be even then."""
+    op = tensor.op
+    if isinstance(op, ops.Take):
+        return tensor.args[:1]
+    if isinstance(op, ops.ScatterAdd) or is_map(tensor, "where"):
+        return tensor.args[1:]
+    if isinstance(op, ops.Assemble):
+        return tensor.args if (op.fill or 0) % 1 == 0 else ()
+    moves = isinstance(op, ops.Reindex | ops.Reshape | ops.Fold)
+    return tensor.args if moves or is_map(tensor, "add", "multiply", "minimum", "maximum", "absolute") else ()
+
+
 class Structure:
     """What lies before and after each tensor of a computation."""
 
@@ -169,6 +192,23 @@ class Structure:
     @cached_property
     def after_product(self) -> set[Tensor]:
         return self._spreading_forward(ops.Contract)
+
+    @cached_property
+    def whole(self) -> set[Tensor]:
+        """Indices, counts and flags: the results of exact arithmetic on what can only be whole numbers."""
+        found: set[Tensor] = set()
+
+        def is_whole(x: Tensor) -> bool:
+            if (values := values_of(x)) is None:
+                return x in found or _gives_whole_numbers(x)
+            return np.abs(values).max() <= _INDEX.high and np.array_equal(values, np.rint(values))
+
+        for tensor in self.tensors:
+            # Computed operands come first, so that weights are seldom searched.
+            operands = sorted(_exact_operands(tensor), key=is_constant)
+            if isinstance(tensor.op, ops.Selection) or (operands and all(map(is_whole, operands))):
+                found.add(tensor)
+        return found
 
     def _before_product(self, barriers: tuple[type, ...]) -> set[Tensor]:
         found: set[Tensor] = set()
