@@ -17,6 +17,8 @@ from accel.quantisation.structure import is_map, is_open_narrow, is_stated, valu
 DEEPEST = 10
 """Two tensors count as the same if they are made alike for this many operations back."""
 
+LARGEST_GUARD = 2e-12
+
 
 def recognised(computation: Computation) -> Computation:
     return computation.rewritten(_normalisation)
@@ -41,8 +43,9 @@ def _quotients_by_root(x: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Each way to read the tensor as `top / sqrt(radicand)`."""
     if is_stated(x):
         return []
-    if is_map(x, "divide") and is_map(root := _bare(x.args[1]), "sqrt") and not is_stated(root):
-        return [(x.args[0], _bare(root.args[0]))]
+    if is_map(x, "divide"):
+        root = _without_guard(_before_broadcast(_bare(x.args[1]), x.args[0]))
+        return [(x.args[0], _bare(root.args[0]))] if is_map(root, "sqrt") and not is_stated(root) else []
     found = []
     for top, factor in (x.args, x.args[::-1]) if is_map(x, "multiply") else ():
         if is_map(factor := _bare(factor), "rsqrt") and not is_stated(factor):
@@ -50,6 +53,23 @@ def _quotients_by_root(x: Tensor) -> list[tuple[Tensor, Tensor]]:
         elif is_map(factor, "divide"):
             found += [(top, under) for one, under in _quotients_by_root(factor) if _number(one) == 1]
     return found
+
+
+def _before_broadcast(x: Tensor, other: Tensor) -> Tensor:
+    """The tensor that `x` repeats, if it only does what an operation with `other` would do anyway."""
+    if isinstance(x.op, ops.Reindex) and x.shape == other.shape and x.args[0].ndim == x.ndim:
+        source = x.args[0]
+        if all(n in (1, full) for n, full in zip(source.shape, x.shape)) and vars(x.op) == vars(
+            source.broadcast_to(x.shape).op
+        ):
+            return _bare(source)
+    return x
+
+
+def _without_guard(x: Tensor) -> Tensor:
+    """PyTorch keeps a length above 1e-12 only so that a row of zeros stays zero, as it does here too."""
+    parts = _with_number(x, "maximum")
+    return parts[0] if parts and 0 <= parts[1] <= LARGEST_GUARD else x
 
 
 def _number(x: Tensor) -> float | None:
