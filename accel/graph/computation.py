@@ -13,6 +13,7 @@ from accel.errors import GraphError, InputError
 from accel.graph import ops, real
 from accel.graph.rewriting import Rule, rewrite, with_bodies
 from accel.graph.tensor import Operand, Tensor, as_tensor, ordered
+from accel.ir.program import INDEX_FAULT
 
 Sample = Mapping[str, ArrayLike]
 Ranges = dict[Tensor, tuple[float, float]]
@@ -103,7 +104,8 @@ class Computation:
         """
         state_names = {tensor: name for name, tensor in self.states.items()}
         names = [*self.outputs, *(state_names[target] for target in self.updates)]
-        return dict(zip(names, real.evaluate(self.roots, self.check_sample(sample), observe), strict=True))
+        results = zip(names, real.evaluate(self.roots, self.check_sample(sample), observe), strict=True)
+        return {name: values for name, values in results if not name.startswith(INDEX_FAULT)}
 
     def check_sample(self, sample: Sample | None) -> dict[Tensor, np.ndarray]:
         """Check a sample against the inputs and states.

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+
+import numpy as np
 
 from accel.errors import InputError
 from accel.ir.expr import Expr, Lookup, Reduce, reductions, rewrite, views, walk
 from accel.ir.listing import Labels, statements
 from accel.ir.port import Port
 from accel.ir.view import Buffer, Role, Shape, View
+
+INDEX_FAULT = "index out of range at "
+"""Starts the name of an output that is 0 unless an index of the operation that it names was out of range."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +150,28 @@ class Program:
                 f"{self.most_saturations * runs:,}, so the results are wrong. Calibrate on inputs like "
                 "these, or accept the loss with --saturate (`saturate=True`)"
             )
+
+    @property
+    def results(self) -> dict[str, Port]:
+        """The outputs, without those that only report an index that is out of range."""
+        return {name: port for name, port in self.named("output").items() if not name.startswith(INDEX_FAULT)}
+
+    def check_indices(self, read: Callable[[str], np.ndarray]) -> None:
+        """Refuse results for which an index was out of range.
+
+        Args:
+            read: Gives an output's values by its name, with a row for each run.
+
+        Raises:
+            InputError: If an output that watches an index is not 0.
+        """
+        for name in self.named("output"):
+            if name.startswith(INDEX_FAULT) and (values := read(name)).any():
+                run = f" in run {np.flatnonzero(values)[0]}" if values.size > 1 else ""
+                raise InputError(
+                    f"'{name.removeprefix(INDEX_FAULT)}' is given an index that is out of range{run}, such "
+                    "as a token that its embedding lacks, so there is no right result"
+                )
 
     def named(self, role: Role) -> dict[str, Port]:
         """The ports of one kind.

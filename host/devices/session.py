@@ -242,7 +242,8 @@ class Session(Closing, ABC):
             if self._unwritten:
                 raise InputError(f"there is no value for the input '{min(self._unwritten)}'")
             self._run_checked()
-            return {name: self.read(name) for name in self.program.named("output")}
+            self.program.check_indices(self.read)
+            return {name: self.read(name) for name in self.program.results}
 
     def exchange(self, inputs: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]) -> None:
         """Upload integers, run once, and download into the caller's arrays.

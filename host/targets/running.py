@@ -106,6 +106,8 @@ def run_target(target: Target, device: Device, *, saturate: bool = False) -> Res
             start = time.perf_counter()
             saturated = _run_all(session, sources, integers, batch.runs, count)
             seconds = time.perf_counter() - start
+    if not target.seeded:
+        program.check_indices(integers.__getitem__)
     if is_checked and saturated:
         clipped = sum(
             program.ports[name].saturated(program.ports[name].steps(x))[1]
@@ -116,7 +118,8 @@ def run_target(target: Target, device: Device, *, saturate: bool = False) -> Res
     outputs = {
         name: np.zeros((batch.runs, *shape), np.float32) for name, shape in target.empty_outputs.items()
     }
-    for name, port in ports.items():
+    integers = {name: integers[name] for name in program.results}
+    for name, port in program.results.items():
         fits_float32 = port.format.bits <= 24 and abs(port.format.fraction) < 100 and not port.floating
         outputs[name] = (
             np.ldexp(integers[name].astype(np.float32), -port.format.fraction)

@@ -106,7 +106,7 @@ def run(
     target = load_target(name, seed=seed, input_file=input_file, min_snr=min_snr, pictures=options.settings())
     target = for_results(target, runs=True)
     common.note_seeded(target)
-    names = [*target.program.named("output"), *target.empty_outputs]
+    names = [*target.program.results, *target.empty_outputs]
     if output:
         refuse_overwriting(output, [*target.files, engine])
         if len(names) != 1 and output.suffix.lower() == ".npy":
