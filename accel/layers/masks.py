@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from accel.graph import ops
-from accel.graph.elements import where
+from accel.graph.elements import maximum, where
 from accel.graph.rewriting import on
-from accel.graph.tensor import Tensor, as_tensor
+from accel.graph.tensor import Axes, Tensor, as_tensor
 
 MILDEST_PENALTY = -1e4
 """BERT's. A constant at or under this is taken for a mask."""
@@ -91,3 +91,31 @@ def _with_number(x: Tensor, depth: int) -> Masked | None:
     if factor > 0 and (inner := masked(other, depth - 1)):
         return Masked(inner.scores * factor, inner.count, inner.penalty * factor)
     return None
+
+
+def minus_infinity(x: Tensor, depth: int = DEEPEST) -> Tensor | None:
+    """1 where a mask makes `x` minus infinity itself, in a shape that broadcasts. None if nowhere."""
+    if isinstance(x.op, ops.Constant):
+        return as_tensor(np.isneginf(x.op.values)) if np.isneginf(x.op.values).any() else None
+    is_view = isinstance(x.op, ops.Reindex | ops.Reshape)
+    is_scaled = x.op.label in ("multiply", "divide") and (_number(x.args[1]) or 0) > 0
+    if depth == 0 or not (is_view or is_scaled or x.op.label in ("add", "where")):
+        return None
+    parts = [minus_infinity(arg, depth - 1) for arg in x.args[-2:]]
+    found = [part for part in parts if part is not None]
+    if not found:
+        return None
+    if is_view:
+        return on(x, [found[0].broadcast_to(x.args[0].shape)])
+    if x.op.label == "where":
+        return where(x.args[0], *(0 if part is None else part for part in parts))
+    return maximum(*found) if len(found) == 2 else found[0]
+
+
+def hidden_rows(scores: Tensor, axis: Axes) -> Tensor | None:
+    """1 for each row whose scores are all minus infinity, so that its softmax is NaN. None if none can be."""
+    flags = minus_infinity(scores)
+    if flags is None:
+        return None
+    rows = flags.reshape((1,) * (scores.ndim - flags.ndim) + flags.shape).min(axis, keepdims=True)
+    return None if isinstance(rows.op, ops.Constant) and not rows.op.values.any() else rows
