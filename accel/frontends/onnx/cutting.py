@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import onnx
 
 from accel.frontends.network import check_outputs
+from accel.frontends.onnx.order import reads
 
 
 def cut(graph: onnx.GraphProto, outputs: Sequence[str], name: str) -> None:
@@ -17,18 +18,9 @@ def cut(graph: onnx.GraphProto, outputs: Sequence[str], name: str) -> None:
     while waiting:
         tensor = waiting.pop()
         if tensor not in needed and tensor in makers:
-            waiting += _read_by(makers[tensor])
+            waiting += reads(makers[tensor])
         needed.add(tensor)
     for given in [given for given in graph.input if given.name not in needed]:
         graph.input.remove(given)
     del graph.output[:]
     graph.output.extend(onnx.ValueInfoProto(name=output) for output in outputs)
-
-
-def _read_by(node: onnx.NodeProto) -> Iterator[str]:
-    """A node's branches may read tensors that are not among its inputs."""
-    yield from node.input
-    for attribute in node.attribute:
-        yield from (output.name for output in attribute.g.output)
-        for inner in attribute.g.node:
-            yield from _read_by(inner)

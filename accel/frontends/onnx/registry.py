@@ -11,7 +11,7 @@ import inspect
 import math
 import typing
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
@@ -19,6 +19,7 @@ import numpy as np
 import onnx
 
 from accel.errors import GraphError
+from accel.frontends.onnx.padding import Padding
 from accel.graph.tensor import Tensor, as_tensor
 from accel.ir.validate import LARGEST_TENSOR
 
@@ -39,16 +40,30 @@ class Typed(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Notes:
+    """What operators tell the conversion, and each other, beside their results."""
+
+    overshoots: list[Tensor] = field(default_factory=list)
+    """How far the current node's computed indices are out of range."""
+    undefined: dict[Tensor, Tensor] = field(default_factory=dict)
+    """For a tensor that floating point would make NaN in places, a 1 in those."""
+    padding: Padding = field(default_factory=Padding)
+
+
+@dataclass(frozen=True)
 class Node:
     """What an operator knows beside its operands.
 
     For each input, `types` has its element type and, if it is a dequantised constant, `steps` its scales.
+    `is_read` says for each output whether anything needs it.
     """
 
     opset: int
     outputs: Sequence[str]
     types: Sequence[np.dtype | None]
     steps: Sequence[np.ndarray | None]
+    is_read: Sequence[bool]
+    notes: Notes
 
 
 @dataclass(frozen=True)
@@ -106,7 +121,7 @@ class Operator:
             hint = self._hints[parameter.name]
             if value is None and type(None) not in typing.get_args(hint):
                 raise GraphError(f"it lacks its input '{parameter.name}'")
-            if value is not None and hint is Tensor:
+            if value is not None and hint in (Tensor, Tensor | None):
                 operands[position] = as_tensor(value)
             if isinstance(value, Tensor) and is_integer(dtype) and not self.integers:
                 raise GraphError(f"it cannot take {dtype} values; cast them to float first")

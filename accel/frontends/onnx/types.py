@@ -23,10 +23,15 @@ def format_of(dtype: np.dtype) -> Format | None:
     return Format(min(limits.bits, 32), signed=limits.min < 0)
 
 
+def truncated(x: Tensor) -> Tensor:
+    """Rounded towards zero."""
+    return floor(maximum(x, 0)) - floor(maximum(-x, 0))
+
+
 def to_integer(x: Tensor, format: Format, *, wrap: bool) -> Tensor:
     """Towards zero. Out of range, integers `wrap`; for floats ONNX defines nothing, and they saturate."""
     if not wrap:
-        return (floor(maximum(x, 0)) - floor(maximum(-x, 0))).narrow(format)
+        return truncated(x).narrow(format)
     period = 2.0**format.bits
     return x if format.bits > OPERAND_BITS else (x - period * floor((x - format.low) / period)).narrow(format)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.version_converter
 import pytest
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
@@ -23,7 +24,7 @@ from tests.support.fuzzing import damage_network, fuzz, noting
 
 MANUAL = Path(__file__).parents[3] / "docs" / "onnx.md"
 TABLE = re.compile(r"(?<=<!-- operators -->\n).*?(?=<!-- end -->)", re.DOTALL)
-KINDS = sorted([*OPERATORS, "Shape", "Size"])
+KINDS = sorted([*filter(onnx.defs.has, OPERATORS), "Shape", "Size"])
 ALL_COMPUTED = {
     "Add",
     "Sub",
@@ -40,6 +41,15 @@ ALL_COMPUTED = {
     "PRelu",
     "Where",
 }
+ALL_COMPUTED |= {
+    *("And", "Or", "Xor", "Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "Mod", "Einsum"),
+    *("Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND", "ReverseSequence"),
+    *("Attention", "RotaryEmbedding", "RMSNormalization", "GridSample"),
+}
+WHOLE_TYPES = {
+    onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name))
+    for name in ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+}
 TOLERANCE = 2.0**-10
 """Of the largest expected value: 32 steps of its 16-bit format."""
 
@@ -50,7 +60,7 @@ def array(value):
 
 @functools.cache
 def cases():
-    """By operator, the single-node cases with float32 data on either side."""
+    """By operator, the single-node cases with float32 data on either side, or only integers and booleans."""
     with warnings.catch_warnings(action="ignore"):
         loaded = load_model_tests(kind="node")
     found = defaultdict(list)
@@ -60,7 +70,8 @@ def cases():
         tensors = (
             len(graph.node) == 1 and graph.input and all(end.type.HasField("tensor_type") for end in ends)
         )
-        if tensors and any(end.type.tensor_type.elem_type == onnx.TensorProto.FLOAT for end in ends):
+        types = {end.type.tensor_type.elem_type for end in ends}
+        if tensors and (onnx.TensorProto.FLOAT in types or types <= WHOLE_TYPES):
             found[graph.node[0].op_type].append(case)
     return found
 
@@ -71,6 +82,8 @@ def exclusion(case):
     settings = attributes(case.model.graph.node[0])
     if not all(np.isfinite(values.astype(np.float64)).all() for values in inputs + outputs):
         return "NaN or infinity"
+    if settings.get("reduction") == "mean":
+        return "mean reduction"
     if "training" in case.name:
         return "training"
     if settings.get("mode") == "cubic" or settings.get("antialias"):
@@ -113,13 +126,23 @@ def check(case, computed):
             given[name].dtype
         )
     with np.errstate(all="ignore"):
-        moved = ReferenceEvaluator(case.model).run(None, given)
+        # The evaluator knows Scatter only by its later name.
+        is_renamed = model.graph.node[0].op_type == "Scatter"
+        reference = onnx.version_converter.convert_version(case.model, 11) if is_renamed else case.model
+        moved = ReferenceEvaluator(reference).run(None, given)
     for output, exact, shifted in zip(model.graph.output, expected, moved, strict=True):
         result, exact, shifted = (
             np.asarray(x).astype(np.float64) for x in (results[output.name], exact, shifted)
         )
+        if f"{output.name}_count" in results:
+            (count,) = results[f"{output.name}_count"].astype(int)
+            assert (result[count:] == -1).all(), case.name
+            result = result[:count]
         assert result.shape == exact.shape, case.name
         allowed = np.nan_to_num(np.abs(shifted - exact)) + TOLERANCE * np.abs(exact).max(initial=0)
+        allowed = (
+            0 if output.type.tensor_type.elem_type in WHOLE_TYPES and (shifted == exact).all() else allowed
+        )
         error = np.abs(result - exact)
         assert (error <= allowed).all(), f"{case.name}: off by {error.max()} of {np.abs(exact).max()}"
 
@@ -130,8 +153,11 @@ def run(kind):
     for case in cases()[kind]:
         reason = exclusion(case)
         if reason is None:
-            check(case, 1)
-            if kind in ALL_COMPUTED and "empty" not in case.name:
+            is_all_computed = kind in ALL_COMPUTED and "empty" not in case.name
+            # Zeros alone calibrate nothing.
+            if array(case.data_sets[0][0][0]).any() or not is_all_computed:
+                check(case, 1)
+            if is_all_computed:
                 check(case, len(case.model.graph.input))
         counts[reason] += 1
     return counts

@@ -2,24 +2,38 @@
 
 from accel.frontends.onnx.operators import (
     arithmetic,
+    attention,
+    einsum,
     functions,
+    fused,
+    indexing,
+    logic,
     normalisation,
     pooling,
     products,
     quantised,
+    recurrent,
     reductions,
     resize,
+    sampling,
     shapes,
 )
 
 __all__ = [
     "arithmetic",
+    "attention",
+    "einsum",
     "functions",
+    "fused",
+    "indexing",
+    "logic",
     "normalisation",
     "pooling",
     "products",
     "quantised",
+    "recurrent",
     "reductions",
     "resize",
+    "sampling",
     "shapes",
 ]

@@ -1,4 +1,4 @@
-"""Arithmetic between tensors, limits and choices."""
+"""Arithmetic between tensors, and limits. On integer types it is exact, and wraps as they do."""
 
 from __future__ import annotations
 
@@ -9,9 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from accel.errors import GraphError
-from accel.frontends.onnx.registry import Node, Number, Typed, operator
+from accel.frontends.onnx.registry import Node, Number, is_integer, operator
+from accel.frontends.onnx.types import format_of, to_integer
 from accel.graph import elements, ops
 from accel.graph.tensor import Tensor, elementwise
+from accel.quantisation.exact import LARGEST as LARGEST_DIVISOR
+
+Binary = Callable[[Tensor, Tensor], Tensor]
 
 
 def _from_axis(a: Tensor, b: Tensor, axis: int | None) -> Tensor:
@@ -31,23 +35,74 @@ def quotient(a: Tensor, b: Tensor) -> Tensor:
     )
 
 
-def _register_arithmetic(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
-    @operator(name)
+def floored_quotient(a: Tensor, b: Tensor) -> Tensor:
+    """`floor(a / b)` of whole numbers, for a positive `b`."""
+    if isinstance(b.op, ops.Constant) and np.ptp(b.op.values) == 0 and b.op.values.max() <= LARGEST_DIVISOR:
+        return elements.floor(quotient(a, b))
+    # A quotient in fixed point may lie just under a whole number. Raised by about a half, its floor is right
+    # or one over. An irrational offset leaves no ties, which would be held to exactness for nothing.
+    nearest = elements.floor(quotient(a, b) + np.sqrt(0.2))
+    return nearest + elements.clip(a - nearest * b, -1, 0)
+
+
+def _with_sign(magnitude: Tensor, x: Tensor) -> Tensor:
+    return magnitude * elements.sign(x)
+
+
+def whole_quotient(a: Tensor, b: Tensor) -> Tensor:
+    """Rounded towards zero, as integer types divide."""
+    return _with_sign(_with_sign(floored_quotient(abs(a), abs(b)), a), b)
+
+
+def _as_typed(node: Node, x: Tensor) -> Tensor:
+    """A narrow integer could pass for a quantised real value, which may be rounded. Its floor cannot."""
+    return elements.floor(x) if is_integer(node.types[0]) and node.types[0] not in (np.int32, np.int64) else x
+
+
+def wrapped(node: Node, x: Tensor) -> Tensor:
+    """The result of a node whose type is that of its first input."""
+    format = format_of(np.dtype(node.types[0])) if is_integer(node.types[0]) else None
+    return to_integer(x, format, wrap=True) if format else x
+
+
+def _register_arithmetic(name: str, function: Binary, on_integers: Binary | None = None) -> None:
+    @operator(name, integers=True)
     def arithmetic(
         node: Node, a: Tensor, b: Tensor, *, broadcast: int = 0, axis: int | None = None
     ) -> Tensor:
-        return function(a, _from_axis(a, b, axis))
+        chosen = on_integers if on_integers and is_integer(node.types[0]) else function
+        return wrapped(node, chosen(_as_typed(node, a), _as_typed(node, _from_axis(a, b, axis))))
 
 
 _register_arithmetic("Add", Tensor.__add__)
 _register_arithmetic("Sub", Tensor.__sub__)
 _register_arithmetic("Mul", Tensor.__mul__)
-_register_arithmetic("Div", quotient)
+_register_arithmetic("Div", quotient, whole_quotient)
 
 
-@operator("Neg")
+@operator("Mod", integers=True)
+def remainder(node: Node, a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
+    """It has the sign of `b`, or with `fmod` that of `a`."""
+    a, b = _as_typed(node, a), _as_typed(node, b)
+    top, bottom = abs(a) if fmod else _with_sign(a, b), abs(b)
+    is_whole = is_integer(node.types[0])
+    times = floored_quotient(top, bottom) if is_whole else elements.floor(quotient(top, bottom))
+    return _with_sign(top - times * bottom, a if fmod else b)
+
+
+@operator("Neg", integers=True)
 def negative(node: Node, x: Tensor) -> Tensor:
-    return -x
+    return wrapped(node, -x)
+
+
+@operator("Abs", integers=True)
+def absolute(node: Node, x: Tensor) -> Tensor:
+    return wrapped(node, abs(x))
+
+
+@operator("Sign", integers=True)
+def sign(node: Node, x: Tensor) -> Tensor:
+    return elements.sign(x)
 
 
 @operator("Sum")
@@ -68,23 +123,6 @@ def maximum(node: Node, first: Tensor, *others: Tensor) -> Tensor:
 @operator("Min", integers=True)
 def minimum(node: Node, first: Tensor, *others: Tensor) -> Tensor:
     return functools.reduce(elements.minimum, others, first)
-
-
-def _register_comparison(name: str, compare: Callable[[Tensor, Tensor], Tensor]) -> None:
-    @operator(name, integers=True)
-    def comparison(node: Node, a: Tensor, b: Tensor) -> Typed:
-        return Typed(compare(a, b), np.dtype(np.bool_))
-
-
-_register_comparison("Less", Tensor.__lt__)
-_register_comparison("Greater", Tensor.__gt__)
-_register_comparison("LessOrEqual", Tensor.__le__)
-_register_comparison("GreaterOrEqual", Tensor.__ge__)
-
-
-@operator("Where", integers=True)
-def where(node: Node, condition: Tensor, a: Tensor, b: Tensor) -> Typed:
-    return Typed(elements.where(condition, a, b), np.dtype(node.types[1]))
 
 
 @operator("Clip", integers=True)

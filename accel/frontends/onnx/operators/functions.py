@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from accel.errors import GraphError
 from accel.frontends.onnx.operators.arithmetic import quotient
-from accel.frontends.onnx.registry import Node, Value, operator
+from accel.frontends.onnx.registry import OPERATORS, Node, Value, operator
 from accel.frontends.quantised import round_to_even
 from accel.graph import formulas, ops
 from accel.graph.elements import floor, sign, table, where
@@ -22,11 +24,9 @@ def _root_of_difference(x: Tensor) -> Tensor:
 
 
 _PLAIN: dict[str, Callable[[Tensor], Tensor]] = {
-    "Abs": abs,
     "Floor": floor,
     "Ceil": lambda x: -floor(-x),
     "Round": round_to_even,
-    "Sign": sign,
     "Sigmoid": sigmoid,
     "Tanh": tanh,
     "Erf": activations.erf,
@@ -125,3 +125,21 @@ def power(node: Node, x: Tensor, exponent: Value) -> Tensor:
         result = activations.raised(x, float(exponent.item()))
         return result.broadcast_to(np.broadcast_shapes(x.shape, exponent.shape))
     return activations.power(x, as_tensor(exponent))
+
+
+_ACTIVATION_SETTINGS = {
+    **dict.fromkeys(["Relu", "Tanh", "Sigmoid", "Softsign", "Softplus", "HardSwish"], ()),
+    **dict.fromkeys(["LeakyRelu", "ThresholdedRelu", "Elu"], ("alpha",)),
+    "HardSigmoid": ("alpha", "beta"),
+    "Clip": ("min", "max"),
+}
+
+
+def activation(name: str, *settings: float | None) -> Callable[[Tensor], Tensor]:
+    """The operator that a recurrent or fused node names in an attribute. A setting of None is the default."""
+    known = next((each for each in _ACTIVATION_SETTINGS if each.lower() == name.lower()), None)
+    if known is None:
+        raise GraphError(f"the activation '{name}' is not supported")
+    given = {key: value for key, value in zip(_ACTIVATION_SETTINGS[known], settings) if value is not None}
+    # These operators ask nothing of their node.
+    return partial(OPERATORS[known].function, None, **given)

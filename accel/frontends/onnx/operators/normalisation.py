@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from accel.frontends.onnx.registry import Node, Value, operator
 from accel.graph.functions import exp, log, rsqrt
 from accel.graph.shapes import pad, windows
 from accel.graph.tensor import Tensor
+from accel.layers.normalisation import normalise
 
 
 @operator("BatchNormalization")
@@ -49,8 +51,8 @@ def instance_normalisation(
 def layer_normalisation(
     node: Node,
     x: Tensor,
-    scale: np.ndarray,
-    bias: np.ndarray | None = None,
+    scale: Value,
+    bias: Value | None = None,
     *,
     axis: int = -1,
     epsilon: float = 1e-5,
@@ -61,6 +63,45 @@ def layer_normalisation(
     result = layers.standardise(x, axes, epsilon) * scale
     spread = rsqrt(x.var(axes, keepdims=True) + epsilon)
     return [result if bias is None else result + bias, x.mean(axes, keepdims=True), spread]
+
+
+@operator("RMSNormalization", "SimplifiedLayerNormalization")
+def rms_normalisation(
+    node: Node, x: Tensor, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Value:
+    """The second name is onnxruntime's, which it writes in the standard's domain."""
+    return normalise(x, range(x.axes(axis)[0], x.ndim), epsilon) * scale
+
+
+@operator("GroupNormalization")
+def group_normalisation(
+    node: Node,
+    x: Tensor,
+    scale: np.ndarray,
+    bias: np.ndarray,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Value:
+    """The scale and the bias are given for each channel or, before opset 21, for each group."""
+    if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups:
+        raise GraphError(f"the channels of shape {x.shape} do not make {num_groups} groups")
+    result = layers.standardise(x.reshape(len(x), num_groups, -1), -1, epsilon).reshape(x.shape)
+    along = (x.shape[1], *[1] * (x.ndim - 2))
+    factor, term = (np.repeat(each, x.shape[1] // each.size).reshape(along) for each in (scale, bias))
+    return result * factor + term
+
+
+@operator("LpNormalization")
+def length_normalisation(node: Node, x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2) -> Value:
+    """A row of zeros stays zero."""
+    return normalise(x, axis, 0.0, weight=1.0) if p == 2 else x / abs(x).sum(axis, keepdims=True)
+
+
+@operator("MeanVarianceNormalization")
+def mean_variance_normalisation(node: Node, x: Tensor, *, axes: Sequence[int] = (0, 2, 3)) -> Value:
+    return layers.standardise(x, axes, 0.0)
 
 
 @operator("LRN")

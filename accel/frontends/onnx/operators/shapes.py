@@ -107,12 +107,6 @@ def split(
     return [_sliced(x, [*before, slice(start, end)]) for start, end in itertools.pairwise(edges)]
 
 
-@operator("Gather", integers=True)
-def gather(node: Node, x: Tensor, indices: np.ndarray, *, axis: int = 0) -> Tensor:
-    key = (slice(None),) * (axis % len(x.shape)) + (indices if indices.ndim else int(indices),)
-    return x[key]
-
-
 @operator("Expand", integers=True)
 def expand(node: Node, x: Tensor, shape: np.ndarray) -> Tensor:
     full = broadcast_shape(x.shape, tuple(integers(shape)))
