@@ -45,6 +45,9 @@ class StoringDesign(Design):
 
     def level(self, tensor: Tensor) -> int:
         """What is on the way to a product starts at the network's width, and all else at 16 bits."""
+        if tensor in self.structure.whole:
+            # Whole numbers are exact as they are, and would not be in floating point.
+            return OPERAND_BITS
         if tensor in self.levels:
             return self.levels[tensor]
         only_moves = isinstance(tensor.op, ops.Input | ops.Fold | ops.Assemble | ops.Take) or is_open_narrow(

@@ -226,7 +226,7 @@ class Structure:
     @cached_property
     def feeds_product(self) -> set[Tensor]:
         """The tensors that reach a product without being normalised, or rounded by the model, on the way."""
-        return self._before_product((ops.RowFunction, ops.Quantise))
+        return self._before_product((ops.RowFunction, ops.Selection, ops.Quantise))
 
     def is_in_head(self, tensor: Tensor) -> bool:
         """Whether it follows a product, and no other follows it."""
