@@ -46,13 +46,24 @@ class Builder:
         return path
 
 
-def runtime(model, x):
-    """onnxruntime's first output for a model or a file, with none of its own rewriting."""
+def _session(model):
+    """Of a model or a file, with none of onnxruntime's own rewriting."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     content = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
-    session = onnxruntime.InferenceSession(content, options)
+    return onnxruntime.InferenceSession(content, options)
+
+
+def runtime_outputs(model, inputs):
+    """All of onnxruntime's outputs for one run, by name."""
+    session = _session(model)
+    return dict(zip((output.name for output in session.get_outputs()), session.run(None, inputs)))
+
+
+def runtime(model, x):
+    """onnxruntime's first output, in as many runs as the model's batch needs."""
+    session = _session(model)
     (given,) = session.get_inputs()
     rows = 1 if given.shape[0] == 1 else len(x)
     return np.concatenate(

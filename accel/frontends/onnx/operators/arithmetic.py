@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from accel.errors import GraphError
+from accel.frontends.onnx.exact import floored_quotient, quotient, whole_product, whole_quotient
 from accel.frontends.onnx.registry import Node, Number, is_integer, operator
 from accel.frontends.onnx.types import format_of, to_integer
-from accel.graph import elements, ops
-from accel.graph.tensor import Tensor, elementwise
-from accel.quantisation.exact import LARGEST as LARGEST_DIVISOR
+from accel.graph import elements
+from accel.graph.tensor import Tensor
 
 Binary = Callable[[Tensor, Tensor], Tensor]
 
@@ -21,37 +19,6 @@ Binary = Callable[[Tensor, Tensor], Tensor]
 def _from_axis(a: Tensor, b: Tensor, axis: int | None) -> Tensor:
     """Before opset 7, the second operand's axes line up with the first's from `axis` on."""
     return b if axis is None else b.reshape(b.shape + (1,) * (a.ndim - axis % a.ndim - b.ndim))
-
-
-def quotient(a: Tensor, b: Tensor) -> Tensor:
-    """`a / b`. Unlike in a graph that is written by hand, division by zero has no value."""
-    if isinstance(b.op, ops.Constant) and not b.op.values.all():
-        raise GraphError("it divides by zero")
-    result = a / b
-    return (
-        elementwise(replace(result.op, meaning=np.divide), a, b)
-        if isinstance(result.op, ops.Function)
-        else result
-    )
-
-
-def floored_quotient(a: Tensor, b: Tensor) -> Tensor:
-    """`floor(a / b)` of whole numbers, for a positive `b`."""
-    if isinstance(b.op, ops.Constant) and np.ptp(b.op.values) == 0 and b.op.values.max() <= LARGEST_DIVISOR:
-        return elements.floor(quotient(a, b))
-    # A quotient in fixed point may lie just under a whole number. Raised by about a half, its floor is right
-    # or one over. An irrational offset leaves no ties, which would be held to exactness for nothing.
-    nearest = elements.floor(quotient(a, b) + np.sqrt(0.2))
-    return nearest + elements.clip(a - nearest * b, -1, 0)
-
-
-def _with_sign(magnitude: Tensor, x: Tensor) -> Tensor:
-    return magnitude * elements.sign(x)
-
-
-def whole_quotient(a: Tensor, b: Tensor) -> Tensor:
-    """Rounded towards zero, as integer types divide."""
-    return _with_sign(_with_sign(floored_quotient(abs(a), abs(b)), a), b)
 
 
 def _as_typed(node: Node, x: Tensor) -> Tensor:
@@ -76,7 +43,7 @@ def _register_arithmetic(name: str, function: Binary, on_integers: Binary | None
 
 _register_arithmetic("Add", Tensor.__add__)
 _register_arithmetic("Sub", Tensor.__sub__)
-_register_arithmetic("Mul", Tensor.__mul__)
+_register_arithmetic("Mul", Tensor.__mul__, whole_product)
 _register_arithmetic("Div", quotient, whole_quotient)
 
 
@@ -84,10 +51,12 @@ _register_arithmetic("Div", quotient, whole_quotient)
 def remainder(node: Node, a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
     """It has the sign of `b`, or with `fmod` that of `a`."""
     a, b = _as_typed(node, a), _as_typed(node, b)
-    top, bottom = abs(a) if fmod else _with_sign(a, b), abs(b)
-    is_whole = is_integer(node.types[0])
-    times = floored_quotient(top, bottom) if is_whole else elements.floor(quotient(top, bottom))
-    return _with_sign(top - times * bottom, a if fmod else b)
+    top, bottom = abs(a) if fmod else a * elements.sign(b), abs(b)
+    if is_integer(node.types[0]):
+        taken = whole_product(floored_quotient(top, bottom), bottom)
+    else:
+        taken = elements.floor(quotient(top, bottom)) * bottom
+    return (top - taken) * elements.sign(a if fmod else b)
 
 
 @operator("Neg", integers=True)

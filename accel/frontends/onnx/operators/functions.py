@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Literal
 
 import numpy as np
 
 from accel.errors import GraphError
-from accel.frontends.onnx.operators.arithmetic import quotient
+from accel.frontends.onnx.exact import quotient
 from accel.frontends.onnx.registry import OPERATORS, Node, Value, operator
 from accel.frontends.quantised import round_to_even
 from accel.graph import formulas, ops
@@ -135,11 +136,18 @@ _ACTIVATION_SETTINGS = {
 }
 
 
-def activation(name: str, *settings: float | None) -> Callable[[Tensor], Tensor]:
-    """The operator that a recurrent or fused node names in an attribute. A setting of None is the default."""
+def activation(name: str, *settings: Iterator[float]) -> Callable[[Tensor], Tensor]:
+    """The operator that a recurrent or fused node names in an attribute.
+
+    Each setting that it has takes the next value of the matching iterator, if any is left.
+    """
     known = next((each for each in _ACTIVATION_SETTINGS if each.lower() == name.lower()), None)
     if known is None:
         raise GraphError(f"the activation '{name}' is not supported")
-    given = {key: value for key, value in zip(_ACTIVATION_SETTINGS[known], settings) if value is not None}
+    given = {
+        key: value
+        for key, values in zip(_ACTIVATION_SETTINGS[known], settings)
+        for value in islice(values, 1)
+    }
     # These operators ask nothing of their node.
     return partial(OPERATORS[known].function, None, **given)

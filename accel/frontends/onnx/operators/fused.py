@@ -48,7 +48,8 @@ def fused_conv(
         strides=strides,
     )
     total = as_tensor(sums) if residual is None else as_tensor(sums) + residual
-    return functions.activation(activation, *activation_params)(total) if activation else total
+    settings = iter(activation_params)
+    return functions.activation(activation, settings, settings)(total) if activation else total
 
 
 @operator("com.microsoft.FusedGemm")
@@ -67,7 +68,8 @@ def fused_gemm(
     transB: int = 0,
 ) -> Tensor:
     sums = products.gemm(node, a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
-    return functions.activation(activation, activation_alpha, activation_beta)(as_tensor(sums))
+    settings = (iter([] if each is None else [each]) for each in (activation_alpha, activation_beta))
+    return functions.activation(activation, *settings)(as_tensor(sums))
 
 
 def _as_matrices(x: Tensor, transposed: int, batch_in_middle: int) -> Tensor:

@@ -22,7 +22,11 @@ Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
 
 
 def _activations(
-    names: Sequence[bytes] | None, defaults: Sequence[str], directions: int, limit: float | None
+    names: Sequence[bytes] | None,
+    defaults: Sequence[str],
+    directions: int,
+    limit: float | None,
+    *settings: Sequence[float],
 ) -> list[list[Activation]]:
     """For each direction. `limit` bounds what each one is given."""
     chosen = [name.decode(errors="replace") for name in names] if names else [*defaults] * directions
@@ -32,7 +36,8 @@ def _activations(
     def limited(function: Activation) -> Activation:
         return function if limit is None else lambda x: function(elements.clip(x, -limit, limit))
 
-    functions = [limited(activation(name)) for name in chosen]
+    remaining = [iter(values) for values in settings]
+    functions = [limited(activation(name, *remaining)) for name in chosen]
     return [functions[way * len(defaults) :][: len(defaults)] for way in range(directions)]
 
 
@@ -98,13 +103,15 @@ def rnn(
     hidden: Value | None = None,
     *,
     activations: Sequence[bytes] | None = None,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
     clip: float | None = None,
     direction: Direction = "forward",
     hidden_size: int = 0,
     layout: int = 0,
 ) -> list[Value]:
     outer, inner = _biases(x, w, r, b, 1, direction)
-    functions = _activations(activations, ["Tanh"], len(w), clip)
+    functions = _activations(activations, ["Tanh"], len(w), clip, activation_alpha, activation_beta)
 
     def cell_of(way: int) -> Cell:
         return recurrent.simple_cell(r[way], *functions[way])
@@ -123,6 +130,8 @@ def gru(
     hidden: Value | None = None,
     *,
     activations: Sequence[bytes] | None = None,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
     clip: float | None = None,
     direction: Direction = "forward",
     hidden_size: int = 0,
@@ -130,7 +139,10 @@ def gru(
     linear_before_reset: int = 0,
 ) -> list[Value]:
     outer, inner = _biases(x, w, r, b, 3, direction)
-    functions, width = _activations(activations, ["Sigmoid", "Tanh"], len(w), clip), r.shape[2]
+    functions = _activations(
+        activations, ["Sigmoid", "Tanh"], len(w), clip, activation_alpha, activation_beta
+    )
+    width = r.shape[2]
 
     def cell_of(way: int) -> Cell:
         return recurrent.gru_cell(
@@ -155,6 +167,8 @@ def lstm(
     peepholes: np.ndarray | None = None,
     *,
     activations: Sequence[bytes] | None = None,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
     clip: float | None = None,
     direction: Direction = "forward",
     hidden_size: int = 0,
@@ -163,7 +177,10 @@ def lstm(
 ) -> list[Value]:
     outer, inner = _biases(x, w, r, b, 4, direction)
     names, width = ["Sigmoid", "Tanh", "Tanh"], r.shape[2]
-    limited, plain = (_activations(activations, names, len(w), limit) for limit in (clip, None))
+    limited, plain = (
+        _activations(activations, names, len(w), limit, activation_alpha, activation_beta)
+        for limit in (clip, None)
+    )
 
     def cell_of(way: int) -> Cell:
         own = None if peepholes is None else peepholes.reshape(len(w), 3, width)[way]
