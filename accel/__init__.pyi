@@ -79,6 +79,7 @@ from .host.targets.sources.networks import import_onnx as import_onnx
 from .host.targets.sources.programs import load_program as load_program
 from .host.targets.sources.programs import save_program as save_program
 from .host.targets.sources.pytorch import import_torch as import_torch
+from .host.targets.sources.tflite import import_tflite as import_tflite
 from .host.workloads.isa.driver import train as train
 from .host.workloads.isa.model import IsaModel as IsaModel
 from .host.workloads.isa.pictures import save_filters as save_filters

@@ -12,7 +12,7 @@ from accel.errors import InputError
 if TYPE_CHECKING:
     from accel.frontends.network import Network
 
-READERS = {".onnx": "accel.frontends.onnx.network"}
+READERS = {".onnx": "accel.frontends.onnx.network", ".tflite": "accel.frontends.tflite.network"}
 """Modules with a `read_network(path, outputs)`. Each takes a while, so is imported when needed."""
 
 

@@ -2,14 +2,42 @@
 
 from __future__ import annotations
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
 from accel.errors import GraphError
 from accel.graph import ops
-from accel.graph.elements import floor
+from accel.graph.elements import floor, maximum
 from accel.graph.tensor import Tensor, constant, elementwise
 from accel.ir.format import OPERAND_BITS, Format, signed_bits
+
+
+def format_of(dtype: np.dtype) -> Format | None:
+    """The format that holds an integer type exactly, up to 32 bits."""
+    if dtype == np.bool_:
+        return Format(1, signed=False)
+    if "int" not in dtype.name:
+        return None
+    limits = ml_dtypes.iinfo(dtype)
+    return Format(min(limits.bits, 32), signed=limits.min < 0)
+
+
+def truncated(x: Tensor) -> Tensor:
+    """Rounded towards zero."""
+    return floor(maximum(x, 0)) - floor(maximum(-x, 0))
+
+
+def to_integer(x: Tensor, format: Format, *, wrap: bool) -> Tensor:
+    """Towards zero. Out of range, integers `wrap`; floats, for which runtimes define nothing, saturate."""
+    if not wrap:
+        return truncated(x).narrow(format)
+    period = 2.0**format.bits
+    return x if format.bits > OPERAND_BITS else (x - period * floor((x - format.low) / period)).narrow(format)
+
+
+def constant_values(x: Tensor) -> np.ndarray | None:
+    return x.op.values if isinstance(x.op, ops.Constant) else None
 
 
 def round_to_even(x: Tensor) -> Tensor:
@@ -19,14 +47,14 @@ def round_to_even(x: Tensor) -> Tensor:
     return nearest - odd * (nearest - x >= 0.5)
 
 
-def quantise(x: Tensor, step: ArrayLike, zero: ArrayLike, format: Format) -> Tensor:
-    """The integers `round(x / step) + zero`, limited to `format`. Halves go to the even neighbour."""
+def quantise(x: Tensor, step: ArrayLike, zero: ArrayLike, format: Format, *, to_even: bool = True) -> Tensor:
+    """The integers `round(x / step) + zero`, limited to `format`. Halves go `to_even`, or upwards."""
     step, zero = np.asarray(step, np.float64), np.asarray(zero, np.float64)
     if not (step > 0).all():
         raise GraphError("its scale is not positive")
     steps = x * (1 / step)
     # Exact halves are common only where the step is a power of two. Elsewhere they round up, which is free.
-    if not (np.frexp(step)[0] == 0.5).all():
+    if not (to_even and (np.frexp(step)[0] == 0.5).all()):
         return elementwise(ops.Quantise(format), steps + zero)
     if np.ptp(zero % 2) == 0:
         return elementwise(ops.Quantise(format, int(zero.flat[0] % 2)), steps + zero)

@@ -29,7 +29,7 @@ from accel.frontends.onnx.registry import (
     is_integer,
     kind,
 )
-from accel.frontends.onnx.types import format_of
+from accel.frontends.quantised import format_of
 from accel.graph import ops
 from accel.graph.elements import maximum
 from accel.graph.tensor import Tensor, as_tensor, ordered

@@ -9,7 +9,7 @@ from accel.frontends.network import Input, Translation
 from accel.frontends.onnx.convert import Conversion
 from accel.frontends.onnx.model import Model
 from accel.frontends.onnx.reading import read_model
-from accel.frontends.onnx.types import format_of
+from accel.frontends.quantised import format_of
 from accel.ir.view import Shape
 
 

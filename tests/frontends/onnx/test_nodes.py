@@ -17,7 +17,7 @@ from onnx.reference import ReferenceEvaluator
 import accel
 from accel.frontends.onnx import Model
 from accel.frontends.onnx.registry import OPERATORS, attributes, is_integer
-from accel.frontends.onnx.types import format_of
+from accel.frontends.quantised import format_of
 from accel.host.targets.running import run_target
 from accel.host.targets.sources.networks import import_onnx
 from tests.support.fuzzing import damage_network, fuzz, noting

@@ -9,7 +9,7 @@ import numpy as np
 
 from accel.frontends.onnx.exact import floored_quotient, quotient, whole_product, whole_quotient
 from accel.frontends.onnx.registry import Node, Number, is_integer, operator
-from accel.frontends.onnx.types import format_of, to_integer
+from accel.frontends.quantised import format_of, to_integer
 from accel.graph import elements
 from accel.graph.tensor import Tensor
 

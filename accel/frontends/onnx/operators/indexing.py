@@ -10,7 +10,7 @@ import numpy as np
 
 from accel.errors import GraphError
 from accel.frontends.onnx.registry import Node, Number, Typed, Value, check_size, integers, operator
-from accel.frontends.onnx.types import truncated
+from accel.frontends.quantised import truncated
 from accel.graph import ops
 from accel.graph.elements import clip, minimum, relu, where
 from accel.graph.reductions import cumsum

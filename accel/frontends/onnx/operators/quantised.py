@@ -10,7 +10,8 @@ import onnx
 from accel.errors import GraphError
 from accel.frontends import quantised
 from accel.frontends.onnx.registry import QUANTISED_CONSTANTS, Node, Typed, is_integer, operator
-from accel.frontends.onnx.types import format_of, to_float, to_integer
+from accel.frontends.onnx.types import to_float
+from accel.frontends.quantised import format_of, to_integer
 from accel.graph.tensor import Tensor
 from accel.ir.view import Shape
 

@@ -11,6 +11,7 @@ from accel.errors import GraphError
 from accel.frontends.onnx.registry import Ints, Node, integers, is_integer, operator
 from accel.graph.elements import where
 from accel.graph.tensor import Tensor
+from accel.layers.resizing import interpolated, picked
 
 Transformation: TypeAlias = Literal[
     "half_pixel",
@@ -48,22 +49,6 @@ def _nearest(sources: np.ndarray, rounding: Rounding) -> np.ndarray:
     if rounding in ("floor", "round_prefer_ceil"):
         return np.floor(sources + 0.5 * (rounding != "floor"))
     return np.ceil(sources - 0.5 * (rounding != "ceil"))
-
-
-def _picked(x: Tensor, axis: int, places: np.ndarray) -> Tensor:
-    """The elements at `places`. Repeating each one, or keeping every so many, needs no gather."""
-    old, new = x.shape[axis], len(places)
-    indices = np.clip(places, 0, old - 1).astype(np.int64)
-    before = (slice(None),) * axis
-    if new % old == 0 and np.array_equal(indices, np.arange(new) // (new // old)):
-        repeated = x[(*before, slice(None), None)].broadcast_to(
-            (*x.shape[: axis + 1], new // old, *x.shape[axis + 1 :])
-        )
-        return repeated.reshape(*x.shape[:axis], new, *x.shape[axis + 1 :])
-    steps = set(np.diff(indices).tolist()) or {1}
-    if len(steps) == 1 and min(steps) > 0:
-        return x[(*before, slice(int(indices[0]), int(indices[-1]) + 1, min(steps)))]
-    return x.take(indices, axis)
 
 
 @operator("Resize", integers=True)
@@ -113,13 +98,9 @@ def resize(
         along = (-1, *[1] * (tensor.ndim - axis - 1))
         if mode == "nearest":
             rounding = nearest_mode if node.opset >= 11 else "floor" if factor >= 1 else "ceil"
-            tensor = _picked(tensor, axis, _nearest(sources, rounding))
+            tensor = picked(tensor, axis, _nearest(sources, rounding))
         else:
-            below = np.floor(sources)
-            lower, part = _picked(tensor, axis, below), (sources - below).reshape(along)
-            tensor = (
-                (lower + (_picked(tensor, axis, below + 1) - lower) * part).narrow() if part.any() else lower
-            )
+            tensor = interpolated(tensor, axis, sources)
         outside = (sources < 0) | (sources > old - 1)
         if kind == "tf_crop_and_resize" and outside.any():
             tensor = where(outside.reshape(along), extrapolation_value, tensor)
