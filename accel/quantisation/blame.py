@@ -50,9 +50,7 @@ class _Sample:
         self._checks, self._run = checks, run
         self._exact: dict[Tensor, np.ndarray] = {}
         self._reference = checks.reference(run, self._exact.__setitem__)
-        self._found = run.values | {
-            x: run.given[name] for name, x in checks.computation.states.items() if name in run.given
-        }
+        self._found = run.values
         self._slopes: dict[Tensor, np.ndarray] = {}
 
     def shares(self, failing: Sequence[Finding], place: int, random: np.random.Generator) -> Counter[Tensor]:

@@ -9,9 +9,9 @@ from accel.graph.computation import Computation, Ranges, Sample
 from accel.graph.tensor import Tensor
 from accel.ir.format import OPERAND_BITS
 from accel.quantisation.channels import Channels
-from accel.quantisation.grids import Grids
+from accel.quantisation.grids import SPIKE, Grids
 from accel.quantisation.statistics import Statistics
-from accel.quantisation.structure import Structure, layer_parts
+from accel.quantisation.structure import Structure, behind_views, layer_parts
 from accel.quantisation.weights import MomentObserver, Moments, RoundedWeights
 
 
@@ -41,6 +41,13 @@ class Calibration:
         self.moments: dict[Tensor, Moments] = observer.moments
         self.rounded_weights: dict[Tensor, RoundedWeights] = {}
         """Each layer's last adaptive rounding, which serves again while its operand's steps stay the same."""
+
+    def room(self, tensor: Tensor) -> tuple[float, float]:
+        """The range that a tensor's one format is made for. Formats above 8 bits hold twice that."""
+        low, high = self.ranges[tensor]
+        spread = self.statistics.spreads.get(behind_views(tensor)[0])
+        factor = SPIKE / 2 if self.is_measured and spread and spread.is_spiky else 1
+        return low * factor, high * factor
 
     @cached_property
     def grids(self) -> Grids:

@@ -75,17 +75,14 @@ class Checks:
                 self._add(tensor)
         self._outside_loops = set(self.computation.tensors)
         self._terms = {term for check in self.all for term, _ in check.terms}
-        sources = (
-            behind_views(term)[0]
-            for check in self.all[len(self.computation.outputs) :]
-            if check.kind != "state"
-            for term, _ in check.terms
-        )
-        self.probed = [
-            x
-            for x in dict.fromkeys([*sources, *(x for x in self.computation.tensors if x in self.followed)])
-            if not is_constant(x)
+        inner = [
+            term for check in self.all if check.kind not in ("output", "state") for term, _ in check.terms
         ]
+        watched = [
+            *(behind_views(term)[0] for term in inner),
+            *(x for x in self.computation.tensors if x in self.followed),
+        ]
+        self.probed = [x for x in dict.fromkeys(watched) if not isinstance(x.op, ops.Constant | ops.State)]
 
     def _add(self, tensor: Tensor) -> None:
         name = f"{tensor.op.label} at {tensor.name or tensor.source}"
@@ -168,7 +165,7 @@ def _beyond_rounding(check: Check, run: Run, exact: np.ndarray) -> Comparison:
     if format:
         step = 2.0**-format.fraction
         exact = np.clip(exact, format.low * step, format.high * step)
-    error = run.values[check.owner] - exact
+    error = (run.updated if check.kind == "state" else run.values)[check.owner] - exact
     # A quantised model's reference is itself rounded, so it is a whole step away where the two differ.
     excess = np.maximum(np.abs(error) - (1 if isinstance(check.owner.op, ops.Quantise) else 0.5) * step, 0)
     return Comparison(exact, np.copysign(excess, error), slack=step / 4)

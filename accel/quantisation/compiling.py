@@ -139,6 +139,18 @@ def quantise(
     return Quantised(program, verdict.design, verdict.snr_db, len(judged), tuple(wild))
 
 
+def for_stream(computation: Computation, frames: Sequence[Sample]) -> Program:
+    """For a graph whose states must fill before its outputs mean anything: only the last frame is judged."""
+    calibration = Calibration(_prepared(computation, frames, None), frames, None)
+    calibration.ranges = with_headroom(calibration.ranges)
+    return Search(calibration, [calibration.statistics.last], FLOOR_DB[OPERAND_BITS]).finish().program
+
+
+def with_headroom(ranges: Ranges) -> Ranges:
+    """On top of the formats' own, since a stream runs on far longer than the frames that calibrate it."""
+    return {x: (min(low, 2 * low), max(high, 2 * high)) for x, (low, high) in ranges.items()}
+
+
 def _without_wild(
     computation: Computation, samples: list[Sample], work: int
 ) -> tuple[list[Sample], list[int]]:

@@ -137,7 +137,7 @@ class Design:
     def noted(self, tensor: Tensor, value: Affine) -> Affine:
         """Record the calibrated range of what `value` holds, given that it stands for `tensor`."""
         if tensor in self.calibration.ranges and value.scale.ndim == 0 and value.tensor not in self.ranges:
-            low, high = self.calibration.ranges[tensor]
+            low, high = self.calibration.room(tensor)
             ends = (low - value.offset.max()) / value.scale, (high - value.offset.min()) / value.scale
             self.ranges[value.tensor] = float(ends[0]), float(ends[1])
         return value

@@ -51,13 +51,14 @@ FREE_NOISE = 1.4
 USUAL_SHARE = {8: 0.125, 16: 0.5}
 """By width: where no weights tell how much a channel matters, it has this share of the median span."""
 
-SURPRISING = 3.0
-"""A channel's peak is a surprise if it is this many times the peak in every other sample."""
-
-SURPRISE_SHARE = {8: 1.0, 16: 3.0}
-"""By width: a fickle channel spans this many times the tensor's largest surprise, within the limit below."""
-
 MOST_SURPRISE = 16.0
+"""A fickle channel's span grows towards its tensor's largest surprise, by at most this factor."""
+
+STEADY = 2.5
+"""In a spiky tensor at 16 bits, a channel that is more fickle than this gets room for a spike."""
+
+SPIKE = 5.0
+"""The room for a spike, in peaks of the whole tensor. Unseen ones have been four times as high."""
 
 POINTS = 33
 """At which a function is tried, over its argument's range."""
@@ -128,12 +129,10 @@ class Grids:
     def _surprise(self, tensor: Tensor, spans: np.ndarray, bits: int) -> np.ndarray:
         """Where one sample woke some channel far beyond all the others, the next may do that to any."""
         spread = self._spreads[tensor]
-        runner_up = 0 if spread.runner_up is None else spread.runner_up
-        largest = spread.peak[spread.peak > SURPRISING * runner_up].max(initial=0)
-        # A channel that peaks alike in every sample is left alone.
-        fickleness = spread.peak / np.maximum(spread.peaks / spread.samples, TINY)
-        growth = np.where(spread.peak > 0, np.minimum(fickleness**2 / 2, MOST_SURPRISE), MOST_SURPRISE)
-        return np.minimum(largest * SURPRISE_SHARE[bits], spans * growth)
+        if bits == OPERAND_BITS and spread.is_spiky:
+            return np.where(spread.fickleness > STEADY, SPIKE * spread.peak.max(), 0.0)
+        growth = np.minimum(spread.fickleness**2 / 2, MOST_SURPRISE)
+        return np.minimum(spread.surprise * (HEADROOM if bits == OPERAND_BITS else 1), spans * growth)
 
     def _free_span(self, tensor: Tensor, spans: np.ndarray, bits: int) -> np.ndarray:
         """The range that each channel can have at little cost, since its rounding would still matter less

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from accel.errors import PrecisionError
-from accel.graph import ops
+from accel.graph import ops, real
 from accel.graph.computation import Sample
 from accel.graph.tensor import Tensor, ordered
 from accel.ir.program import Program
@@ -17,8 +17,13 @@ from accel.quantisation.calibration import Calibration
 from accel.quantisation.checks import Check, Checks, Comparison
 from accel.quantisation.design import Design
 from accel.quantisation.running import Probed, Run
-from accel.quantisation.scores import EXACT_DB, Scores, scores, size_of
+from accel.quantisation.scores import EXACT_DB, Scores, scores, size_of, typical_sizes
 from accel.quantisation.structure import Output, is_map, is_open_narrow, is_view
+
+NOISE_PEAK_DB = 8.0
+"""By how much the largest of some errors that are noise exceeds their mean."""
+
+INPUT_NOISE = 0.03
 
 LEAST_PROBABILITY = 0.1
 """The yardstick of a network's probability is at least this, since nobody reads a tiny one's digits."""
@@ -71,6 +76,7 @@ class Judge:
     """`tolerance` is the relative error at the floor, against which a check's slack is set.
 
     After a product, errors are noise, whose worst channel and sample may lie `slack` dB under the whole.
+    With no slack, the worst element is judged too.
     """
 
     def __init__(
@@ -79,6 +85,7 @@ class Judge:
         self._structure, self._samples, self._tolerance = calibration.structure, samples, tolerance
         self._slack = slack
         self.checks = Checks(calibration.structure)
+        self._noise: dict[Check, np.ndarray] = {}
         self._references: dict[int, dict[Tensor, np.ndarray]] = {}
         self._is_reference_fixed = not (self.checks.followed or calibration.computation.states)
 
@@ -97,7 +104,7 @@ class Judge:
                 kept[check].append(_summary(comparison) if self._is_interior(check) else comparison)
             given.append(run.given)
             saturated = max(saturated, run.saturated)
-        findings = [self._finding(check, comparisons) for check, comparisons in kept.items()]
+        findings = [self._finding(check, comparisons, given[0]) for check, comparisons in kept.items()]
         program = design.program() if self.checks.probed else probed.program
         return Verdict(design, program, findings, given, saturated)
 
@@ -105,7 +112,7 @@ class Judge:
         """Between a network's layers a tensor is judged as a whole, since later layers mix its channels."""
         return check.owner in self._structure.after_product and check.owner in self._structure.before_product
 
-    def _finding(self, check: Check, comparisons: list[Comparison]) -> Finding:
+    def _finding(self, check: Check, comparisons: list[Comparison], sample: Sample) -> Finding:
         exact, error = (np.stack([getattr(x, part) for x in comparisons]) for part in ("exact", "error"))
         is_mixed = any(term in self._structure.after_product for term, _ in check.terms)
         least: np.ndarray | float = comparisons[0].slack / self._tolerance
@@ -116,11 +123,16 @@ class Judge:
             least = 1.0
         found: Scores = scores(exact, error, is_mixed=is_mixed, least=least, most=most)
         slack = self._slack if is_mixed else 0.0
+        if slack and not self._is_interior(check) and min(found.channel, found.sample) + slack < found.whole:
+            least = np.maximum(least, self._under_noise(check, sample, exact))
+            found = scores(exact, error, is_mixed=is_mixed, least=least, most=most)
         parts = {
             "": found.whole,
             " in one channel": found.channel + slack,
             " in one sample": found.sample + slack,
         }
+        if not self._slack:
+            parts[" in one element"] = found.element + (NOISE_PEAK_DB if is_mixed else 0.0)
         weights = list(found.weights)
         if is_mixed and found.whole <= min(parts.values()) + 3:
             weights = [size_of(error) / (size_of(exact) or 1.0) ** 2] * len(exact)
@@ -130,6 +142,21 @@ class Judge:
             weights = list(found.weights + missed * found.weights.max() * 1e3)
         part = min(parts, key=parts.__getitem__)
         return Finding(check, found.whole, parts[part], part, weights, found.by_sample)
+
+    def _under_noise(self, check: Check, sample: Sample, exact: np.ndarray) -> np.ndarray:
+        """How far a little noise on the inputs moves each channel. One whose terms cancel is judged by that."""
+        if check not in self._noise:
+            computation, random = self._structure.computation, np.random.default_rng(0)
+            noisy = dict(sample)
+            for name, tensor in (computation.inputs | computation.states).items():
+                is_index = any(is_map(user, "floor", "less") for user, _ in self._structure.uses(tensor))
+                if name in sample and not is_index:
+                    noisy[name] = sample[name] * random.normal(1, INPUT_NOISE, tensor.shape)
+            terms = [term for term, _ in check.terms]
+            before, after = (real.evaluate(terms, computation.check_sample(each)) for each in (sample, noisy))
+            moved = np.nan_to_num(np.abs(sum(sign * (a - b) for (_, sign), a, b in zip(check.terms, after, before))))
+            self._noise[check] = np.minimum(typical_sizes(moved[None], True), np.median(np.abs(exact)))
+        return self._noise[check]
 
     def _is_probability(self, output: Tensor) -> np.ndarray:
         """1 for each element that a network's sigmoid or softmax gives."""

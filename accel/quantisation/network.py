@@ -188,7 +188,7 @@ class NetworkDesign(StoringDesign):
             second[0],
             second[1].real if second[1].bits is None and second[1].scale.ndim else second[1].centred,
         )
-        if b.bits is None:
+        if b.bits is None or b.bits > OPERAND_BITS:
             b = replace(b, tensor=b.tensor.narrow())
         a = b if first[0] is second[0] else self.noted(first[0], first[1].centred)
         return a.having(a.tensor * b.tensor, a.scale * b.scale)

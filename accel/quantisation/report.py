@@ -116,7 +116,10 @@ def design_report(design: Design, samples: Sequence[Sample]) -> list[TensorError
         result = computation.evaluate({**states, **sample}, observe=keep)
         states = {name: result[name] for name in computation.states if name in result}
         for name, (tensor, _) in watched.items():
-            rows[name].add(states[name] if name in states else exact[tensor], run.values[tensor])
+            rows[name].add(
+                states[name] if name in states else exact[tensor],
+                (run.updated if name in states else run.values)[tensor],
+            )
             if name in computation.inputs:
                 rows[name].saturated += ports[name].saturated(ports[name].steps(sample[name]))[1]
         pending = 0

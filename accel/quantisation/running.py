@@ -20,10 +20,14 @@ BATCH_ELEMENTS = 1 << 16
 
 @dataclass(frozen=True)
 class Run:
-    """`given` is the sample with the states as the program held them. `values` has real values by tensor,
-    and `steps` the distance between neighbouring ones. A state's are those after the run."""
+    """One sample's run, in real values.
+
+    `given` is the sample, with the states as the program held them, and `updated` has the states after it.
+    `values` has the outputs, the probes and the states before, and `steps` how finely each is held.
+    """
 
     given: dict[str, np.ndarray]
+    updated: dict[Tensor, np.ndarray]
     values: dict[Tensor, np.ndarray]
     steps: dict[Tensor, float]
     saturated: float
@@ -66,17 +70,21 @@ class Probed:
             if name in samples[0]:
                 steps = port.steps(np.stack([np.asarray(sample[name]) for sample in samples]))
                 interpreter.arrays[port.buffer][:] = port.saturated(steps)[0].ravel()
-        states = {name: read(name)[0] for name in program.named("state")}
+        ports = {x: name for name, x in self._computation.states.items() if name in program.ports}
+        found = {state: read(name) for state, name in ports.items()}
+        states = {name: found[state][0] for state, name in ports.items()}
         before = interpreter.saturated
         interpreter.run()
-        named = {x: name for name, x in (self._computation.outputs | self._computation.states).items()}
-        found = {tensor: read(name) for tensor, name in named.items() if name in program.ports}
-        formats = {tensor: program.ports[named[tensor]].format for tensor in found}
+        saturated = (interpreter.saturated - before) / len(samples)
+        updated = {state: read(name)[0] for state, name in ports.items()}
+        for name, output in self._computation.outputs.items():
+            found[output], ports[output] = read(name), name
         for tensor, reading in self._readings.items():
             found[tensor] = reading.value(*(read(self.ports[part]) for part in reading.parts))
-            formats[tensor] = program.ports[self.ports[reading.parts[0]]].format
-        steps_of = {tensor: 2.0**-format.fraction for tensor, format in formats.items()}
-        saturated = (interpreter.saturated - before) / len(samples)
+            ports[tensor] = self.ports[reading.parts[0]]
+        step_sizes = {tensor: 2.0 ** -program.ports[name].format.fraction for tensor, name in ports.items()}
         for place, sample in enumerate(samples):
             given = {name: np.asarray(values) for name, values in sample.items()} | states
-            yield Run(given, {tensor: values[place] for tensor, values in found.items()}, steps_of, saturated)
+            yield Run(
+                given, updated, {x: values[place] for x, values in found.items()}, step_sizes, saturated
+            )

@@ -1,4 +1,4 @@
-"""How far a result is above its error: as a whole, in its worst channel, and in its worst sample.
+"""How far a result is above its error: as a whole, and in its worst channel, sample and element.
 
 One ratio for a whole tensor hides too much: a detector's boxes drown its scores, and one loud sample drowns
 the rest. So each error is also taken relative to a yardstick: the value's own size or, if that is more, the
@@ -53,14 +53,15 @@ class Scores:
     whole: float
     channel: float
     sample: float
+    element: float
     weights: np.ndarray
     by_sample: np.ndarray
 
 
 def _usual_along(sizes: np.ndarray, axis: int, is_mixed: bool) -> np.ndarray:
-    low, middle = np.quantile(sizes[sizes > 0], [0.125, 0.5], method="lower")
+    lowest, low, middle = np.quantile(sizes[sizes > 0], [1 / 64, 1 / 8, 1 / 2], method="lower")
     # A sum of products is small now and then by chance, and a formula of each element because it should be.
-    pooled = min(middle, low * CHANCE) if is_mixed else low
+    pooled = min(middle, low * CHANCE) if is_mixed else lowest
     rows = np.sort(np.moveaxis(sizes, axis, 0).reshape(sizes.shape[axis], -1), axis=1)
     counts = np.count_nonzero(rows, axis=1)
     is_few = counts < FEWEST_VALUES
@@ -70,7 +71,7 @@ def _usual_along(sizes: np.ndarray, axis: int, is_mixed: bool) -> np.ndarray:
     return usual.reshape([-1 if each == axis else 1 for each in range(sizes.ndim)])
 
 
-def _typical(sizes: np.ndarray, is_mixed: bool) -> np.ndarray:
+def typical_sizes(sizes: np.ndarray, is_mixed: bool) -> np.ndarray:
     """The size of each element's channel. `sizes` has the samples on its first axis."""
     if not sizes.any():
         return np.asarray(ALL_ZERO)
@@ -95,7 +96,7 @@ def scores(
 ) -> Scores:
     """Samples are on the first axis. `least` and `most` limit the yardstick."""
     sizes = np.abs(exact)
-    typical = _typical(sizes, is_mixed)
+    typical = typical_sizes(sizes, is_mixed)
     others = tuple(range(1, exact.ndim))
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         if sizes[0].size >= FEWEST_VALUES:
@@ -115,6 +116,7 @@ def scores(
         decibels(signal, size_of(error)),
         decibels(1, math.sqrt(worst)),
         decibels(1, math.sqrt(by_sample.max())),
+        decibels(1, math.sqrt(squares.max())),
         np.sqrt(np.maximum(concern, squares / FEWEST_VALUES)) / yardstick,
         squares.max(others),
     )

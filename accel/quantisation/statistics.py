@@ -17,6 +17,12 @@ from accel.graph.tensor import Tensor
 from accel.quantisation.structure import Output, is_constant, is_view
 
 
+SURPRISING = 3.0
+"""A channel's peak is a surprise if it is this many times the peak in every other sample."""
+
+SPIKY_SHARE = 0.1
+
+
 @dataclass
 class Spread:
     """The least, the greatest and the sum of `count` finite values, for each channel of a tensor."""
@@ -25,8 +31,8 @@ class Spread:
     high: np.ndarray
     total: np.ndarray
     count: int
-    peaks: np.ndarray
-    """The sum over the samples of the greatest magnitude in each."""
+    highs: np.ndarray
+    """The sum over the samples of the greatest value in each."""
     samples: int = 1
     runner_up: np.ndarray | None = None
     """The greatest magnitude in all samples but the one that has the greatest."""
@@ -40,7 +46,7 @@ class Spread:
             values = np.where(finite, values, values[finite].flat[0] if finite.any() else 0.0)
             total = values.sum(others, keepdims=True)
         low, high = values.min(others, keepdims=True), values.max(others, keepdims=True)
-        return cls(low, high, total, math.prod(values.shape[axis] for axis in others), np.maximum(-low, high))
+        return cls(low, high, total, math.prod(values.shape[axis] for axis in others), high)
 
     def joined(self, other: Spread) -> Spread:
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
@@ -51,7 +57,7 @@ class Spread:
             high,
             self.total + other.total,
             self.count + other.count,
-            self.peaks + other.peaks,
+            self.highs + other.highs,
             self.samples + other.samples,
             runner_up,
         )
@@ -59,6 +65,24 @@ class Spread:
     @property
     def peak(self) -> np.ndarray:
         return np.maximum(-self.low, self.high)
+
+    @property
+    def surprise(self) -> float:
+        """The largest peak that one sample gave a channel, far beyond what all the others gave it."""
+        runner_up = 0 if self.runner_up is None else self.runner_up
+        return float(self.peak[self.peak > SURPRISING * runner_up].max(initial=0))
+
+    @property
+    def is_spiky(self) -> bool:
+        """Whether channels here fire rarely and hard, so that the next sample may go far beyond these."""
+        return self.samples > 1 and self.surprise > SPIKY_SHARE * self.peak.max()
+
+    @property
+    def fickleness(self) -> np.ndarray:
+        """Each channel's greatest value over that of its usual sample. Infinite for one that never woke."""
+        usual = self.highs / self.samples
+        is_awake = (usual > 0) & (self.high > -self.low / 2)
+        return np.divide(self.high, usual, out=np.full(usual.shape, np.inf), where=is_awake)
 
     @property
     def mean(self) -> np.ndarray:
@@ -79,9 +103,12 @@ class Statistics:
         self.spreads: dict[Tensor, Spread] = {}
         self.fractional: set[Tensor] = set()
         """The inputs and loop variables that held anything but whole numbers."""
+        self.last: Sample = {}
+        """The last sample, with the states as they were before it."""
         states: dict[str, ArrayLike] = {}
         for sample in each_sample(samples):
-            result = computation.evaluate({**states, **sample}, observe=self._observe)
+            self.last = {**states, **sample}
+            result = computation.evaluate(self.last, observe=self._observe)
             states = {name: result[name] for name in computation.states if name in result}
         self.ranges: Ranges = {}
         for tensor in computation.all_tensors:

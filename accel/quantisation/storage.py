@@ -68,7 +68,7 @@ class StoringDesign(Design):
             tensor in self.structure.argument
             and len(self.structure.uses(self.structure.argument[tensor])) > 1
         )
-        if is_linear or is_activation or isinstance(tensor.op, Output) or is_map(tensor, "softmax"):
+        if is_linear or is_activation or isinstance(tensor.op, Output) or is_map(tensor, "softmax", "multiply"):
             levels.add(WORD)
         sources = [behind_views(arg)[0] for arg in tensor.args]
         reads_channels = (is_linear or is_map(tensor, "multiply")) and not self.may_scale.isdisjoint(sources)

@@ -19,12 +19,10 @@ from accel.host.devices import Device, open_device
 from accel.host.devices.session import Closing
 from accel.host.targets.target import Target
 from accel.ir.format import Format
+from accel.quantisation.compiling import for_stream, with_headroom
 
 Frame = ArrayLike | Mapping[str, ArrayLike]
 """An image, or one for each input by name."""
-
-HEADROOM = 2
-"""On top of the graph's own, since a stream runs on far longer than the frames that calibrate it."""
 
 
 class Cortex(Closing):
@@ -35,14 +33,15 @@ class Cortex(Closing):
 
     Args:
         network: The network.
-        calibration: At least `network.warm_up` typical frames, from which each layer gets its fixed-point
-            format. With None, formats cover every possible input instead, at the price of a few bits in each
-            layer that sums.
+        calibration: At least `network.warm_up` frames, from which each layer gets its fixed-point
+            format, and on the last of which it is measured against float64. With None, formats cover every
+            possible input instead, at the price of a few bits in each layer that sums.
         device: Where to run. By default, what `open_device()` gives.
 
     Raises:
         InputError: The frames are too few or do not fit the inputs, or a quotient, root or exponential has
             neither them nor a format.
+        PrecisionError: A layer cannot be made right on the frames.
 
     Example:
         >>> pooled = accel.cortex.max_pool(accel.cortex.input("image", 2), 2)
@@ -56,7 +55,10 @@ class Cortex(Closing):
         self, network: Network, calibration: Iterable[Frame] | None, device: Device | None = None
     ) -> None:
         self.network = network
-        self.program = network.graph.compile(ranges=_ranges(network, calibration))
+        if calibration is None:
+            self.program = network.graph.compile(ranges=_ranges(network, None))
+        else:
+            self.program = for_stream(network.graph, list(_samples(network, calibration)))
         self._device = device or open_device()
         self._load()
 
@@ -133,8 +135,10 @@ class Cortex(Closing):
                 f"'{name}' has no value after {self.frames} frames; it has one after {timing.first + 1}, "
                 f"and after every {timing.period} more"
             )
-        integers, step = self.session.download(name), 2.0 ** -self.program.ports[name].format.fraction
-        return np.multiply(integers, step, dtype=np.result_type(integers, np.float32))
+        integers, port = self.session.download(name), self.program.ports[name]
+        if port.floating:
+            return port.real(integers)
+        return np.multiply(integers, 2.0**-port.format.fraction, dtype=np.result_type(integers, np.float32))
 
     def stream(self, frames: Iterable[Frame], *names: str) -> Iterator[dict[str, np.ndarray]]:
         """Run a video from its start. A stream that begins while another is open gets a session of its own.
@@ -179,8 +183,7 @@ def _ranges(network: Network, calibration: Iterable[Frame] | None) -> Ranges:
                     f"{tensor.source}: a quotient, root or exponential needs calibration frames or a format"
                 )
         return {}
-    ranges = network.graph.calibrate(_samples(network, calibration))
-    return {x: (min(low, low * HEADROOM), max(high, high * HEADROOM)) for x, (low, high) in ranges.items()}
+    return with_headroom(network.graph.calibrate(_samples(network, calibration)))
 
 
 def target(network: Network, frames: Iterable[Frame], *, calibrate: bool = True) -> Target:
