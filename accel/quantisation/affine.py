@@ -104,10 +104,10 @@ def _factor_step(factor: np.ndarray) -> float:
 
 
 def snapped(factor: np.ndarray, *, upwards: bool) -> np.ndarray:
-    """Positive factors that 16 bits hold exactly. One that would become 0 is left as it is."""
+    """Positive factors that 16 bits hold exactly. One that would change by half or more is left as it is."""
     step = _factor_step(factor)
     moved = (np.ceil if upwards else np.floor)(factor / step) * step
-    return np.where(moved > 0, moved, factor)
+    return np.where(factor >= 2 * step, moved, factor)
 
 
 def error_for(bits: int) -> float:

@@ -43,7 +43,7 @@ FLOATING = 64
 """The levels are 8, 16, `BALANCED`, `WORD` and this."""
 
 WIDE_HEADROOM = 4
-"""Bits to spare where a floating-point value returns to fixed point."""
+"""Bits to spare in a format of 32 bits or more."""
 
 Levels = Mapping[Tensor, int]
 Representation = Affine | Floating

@@ -42,7 +42,7 @@ HEADROOM = 3.0
 WAKING = 3.0
 """An activation keeps a quarter of the range that it would have with this many times the margin."""
 
-LARGEST_GAIN = 2.0**12
+LARGEST_GAIN = 2.0**18
 """No channel's step is finer than the coarsest by more than this."""
 
 FREE_NOISE = 1.4

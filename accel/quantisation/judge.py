@@ -144,17 +144,19 @@ class Judge:
         return Finding(check, found.whole, parts[part], part, weights, found.by_sample)
 
     def _under_noise(self, check: Check, sample: Sample, exact: np.ndarray) -> np.ndarray:
-        """How far a little noise on the inputs moves each channel. One whose terms cancel is judged by that."""
+        """How far a little noise on the inputs moves each channel: the yardstick where terms cancel."""
         if check not in self._noise:
             computation, random = self._structure.computation, np.random.default_rng(0)
             noisy = dict(sample)
             for name, tensor in (computation.inputs | computation.states).items():
                 is_index = any(is_map(user, "floor", "less") for user, _ in self._structure.uses(tensor))
                 if name in sample and not is_index:
-                    noisy[name] = sample[name] * random.normal(1, INPUT_NOISE, tensor.shape)
+                    noisy[name] = np.asarray(sample[name]) * random.normal(1, INPUT_NOISE, tensor.shape)
             terms = [term for term, _ in check.terms]
             before, after = (real.evaluate(terms, computation.check_sample(each)) for each in (sample, noisy))
-            moved = np.nan_to_num(np.abs(sum(sign * (a - b) for (_, sign), a, b in zip(check.terms, after, before))))
+            moved = np.nan_to_num(
+                np.abs(sum(sign * (a - b) for (_, sign), a, b in zip(check.terms, after, before)))
+            )
             self._noise[check] = np.minimum(typical_sizes(moved[None], True), np.median(np.abs(exact)))
         return self._noise[check]
 

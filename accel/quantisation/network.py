@@ -39,7 +39,7 @@ from accel.quantisation.structure import (
     with_constant,
 )
 
-MOST_FOLLOWING_LOSS = 8.0
+MOST_FOLLOWING_LOSS = 4.0
 """How much coarser, on average, a sum's steps may be for the sake of one multiplication less."""
 
 
@@ -157,7 +157,9 @@ class NetworkDesign(StoringDesign):
         """
         following = b.scale * 2.0 ** np.ceil(np.log2((grid.step / b.scale).max()))
         loss = np.exp(np.log(following / grid.step).mean())
-        follows = may_follow and loss <= MOST_FOLLOWING_LOSS and is_one_factor(a.scale / following, error)
+        # One sample says too little about the channels' ranges to weigh the loss by.
+        is_slight = loss <= MOST_FOLLOWING_LOSS or len(self.calibration.samples) == 1
+        follows = may_follow and is_slight and is_one_factor(a.scale / following, error)
         step = compact(following) if follows else step_for(a.scale, grid)
         offset = compact(-grid.zero * step)
         own = a.held_as(step, offset - b.offset, error=error)

@@ -20,7 +20,7 @@ from accel.graph.tensor import Tensor
 from accel.ir.format import OPERAND_BITS
 from accel.quantisation.blame import blame
 from accel.quantisation.calibration import Calibration
-from accel.quantisation.design import BALANCED, FLOATING, Design, Levels, may_float
+from accel.quantisation.design import FLOATING, WORD, Design, Levels, may_float
 from accel.quantisation.judge import Judge, Verdict
 from accel.quantisation.network import NetworkDesign
 from accel.quantisation.structure import is_constant, is_view, multiply_adds
@@ -32,7 +32,7 @@ AMPLE_DB = {16: 20.0, 8: 10.0}
 
 PARTS_SLACK_DB = {16: 8.0, 8: 12.0}
 
-WIDE_SHARE = 0.15
+WIDE_SHARE = 0.2
 """An 8-bit network that is right already gives up at most this share of its multiply-adds for more."""
 
 MOST_ROUNDS = 8
@@ -138,7 +138,7 @@ class Search:
         spare = WIDE_SHARE * verdict.program.macs - sum(map(multiply_adds, verdict.design.levels))
         left, raised = 1.0, {}
         for tensor in sorted(costs, key=lambda x: -shares[x] / costs[x]):
-            is_cheap = levels[tensor] <= BALANCED and (not self._is_narrow or multiply_adds(tensor) <= spare)
+            is_cheap = levels[tensor] <= WORD and (not self._is_narrow or multiply_adds(tensor) <= spare)
             if left > (worthwhile if is_cheap or self._is_small else needed) and shares[tensor] > ample / len(
                 shares
             ):

@@ -16,11 +16,11 @@ from accel.graph.real import Observer
 from accel.graph.tensor import Tensor
 from accel.quantisation.structure import Output, is_constant, is_view
 
-
 SURPRISING = 3.0
 """A channel's peak is a surprise if it is this many times the peak in every other sample."""
 
-SPIKY_SHARE = 0.1
+SPIKY_SHARE = 0.05
+"""A tensor is spiky if its largest surprise is this share of its peak."""
 
 
 @dataclass
@@ -80,6 +80,9 @@ class Spread:
     @property
     def fickleness(self) -> np.ndarray:
         """Each channel's greatest value over that of its usual sample. Infinite for one that never woke."""
+        if -self.low.min() > self.high.max() / 4 and self.runner_up is not None:
+            # No rectifier lies before these, so they do not sleep.
+            return self.peak / np.maximum(self.runner_up, self.peak / SURPRISING**2 + 1e-300)
         usual = self.highs / self.samples
         is_awake = (usual > 0) & (self.high > -self.low / 2)
         return np.divide(self.high, usual, out=np.full(usual.shape, np.inf), where=is_awake)

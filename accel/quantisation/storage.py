@@ -11,10 +11,10 @@ import numpy as np
 from accel.graph import ops
 from accel.graph.elements import minimum
 from accel.graph.tensor import Tensor, node
-from accel.ir.format import OPERAND_BITS
+from accel.ir.format import OPERAND_BITS, Format
 from accel.quantisation.affine import FINAL, Affine, error_for, snapped
 from accel.quantisation.calibration import Calibration
-from accel.quantisation.design import BALANCED, WORD, Design, Levels
+from accel.quantisation.design import BALANCED, WIDE_HEADROOM, WORD, Design, Levels
 from accel.quantisation.grids import Grid
 from accel.quantisation.structure import (
     Output,
@@ -61,18 +61,14 @@ class StoringDesign(Design):
 
     def _levels_of(self, tensor: Tensor) -> list[int]:
         levels = set(super()._levels_of(tensor))
-        is_linear = isinstance(tensor.op, ops.Fold | ops.Assemble) or is_map(
-            tensor, "add", "minimum", "maximum"
-        )
-        is_activation = (
-            tensor in self.structure.argument
-            and len(self.structure.uses(self.structure.argument[tensor])) > 1
-        )
-        if is_linear or is_activation or isinstance(tensor.op, Output) or is_map(tensor, "softmax", "multiply"):
-            levels.add(WORD)
         sources = [behind_views(arg)[0] for arg in tensor.args]
-        reads_channels = (is_linear or is_map(tensor, "multiply")) and not self.may_scale.isdisjoint(sources)
-        if self.calibration.is_measured and (layer_parts(tensor) or reads_channels):
+        is_activation = tensor in self.structure.argument and any(
+            len(self.structure.uses(x)) > 1 for x in sources
+        )
+        is_simple = is_map(tensor, "add", "multiply", "minimum", "maximum", "softmax")
+        if is_simple or is_activation or isinstance(tensor.op, ops.Fold | ops.Assemble | Output):
+            levels.add(WORD)
+        if self.calibration.is_measured and layer_parts(tensor):
             levels.add(BALANCED)
             if self.bits < OPERAND_BITS:
                 # One step for all channels can be worse at 16 bits than a step for each at 8.
@@ -162,13 +158,20 @@ class StoringDesign(Design):
                 keeps_scale = tensor in self.may_scale and not plain and not value.scale.ndim
                 held = self.noted(tensor, value.centred if keeps_scale else value.real)
                 bits = WORD if level == WORD else OPERAND_BITS
-                result = self.noted(tensor, Affine(held.tensor.narrow(bits=bits), held.scale, bits=bits))
+                stored = held.tensor.narrow(
+                    self._roomy_word(held.tensor) if level == WORD else None, bits=bits
+                )
+                result = self.noted(tensor, Affine(stored, held.scale, bits=bits))
             name = value.name or tensor.source
             result.tensor.named(name)
             self._rounded[tensor, level, plain] = result
             if not isinstance(tensor.op, ops.Input):
                 self.layer_ends[name] = (tensor, result)
         return self._rounded[tensor, level, plain]
+
+    def _roomy_word(self, held: Tensor) -> Format | None:
+        seen = self.ranges.get(held)
+        return Format.holding(max(-seen[0], seen[1]) * 2**WIDE_HEADROOM, WORD) if seen and any(seen) else None
 
     def _viewed(self, value: Affine, views: Sequence[Tensor]) -> Affine | None:
         """None if a border's value is no whole number of steps, the same for all channels."""
