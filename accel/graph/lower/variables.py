@@ -50,8 +50,12 @@ def _repeat(op: ops.Repeat, tensor: Tensor, lowering: Lowering) -> Value:
         lowering.values[carry] = Value(number, carry.shape, carry.source)
     outer_steps, outer_values = lowering.out.steps, dict(lowering.values)
     lowering.out.steps = []
+    # As with a state, a variable that only puts change is changed in place.
+    outer_updates, lowering.updates = lowering.updates, dict(zip(op.carries, op.results))
     lowering.block(op.results)
-    lowering.assign(op.carries, op.results)
+    pending = {old: new for old, new in lowering.updates.items() if lowering.in_place.get(new) is not old}
+    lowering.assign(list(pending), list(pending.values()))
+    lowering.updates = outer_updates
     lowering.out.steps = [*outer_steps, Loop(op.count, tuple(lowering.out.steps))]
     lowering.values = outer_values
     return Value(Fixed(ir.const(0), 0), (), tensor.source)
