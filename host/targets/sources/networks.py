@@ -159,7 +159,7 @@ def _seeded_inputs(model: Network, seed: int, preparation: Preparation | None) -
             shape = shape_for_a_run(declared.shape, (1, *preparation.layout.shape))
         else:
             raise InputError(f"{model.name}: leaves the shape of '{name}' open; give an array with --input")
-        if math.prod(shape) > LARGEST_TENSOR:
+        if math.prod(max(extent, 1) for extent in shape) > LARGEST_TENSOR:
             refuse(model.name, [f"the input '{name}': shape {shape} has over {LARGEST_TENSOR:,} elements"])
         inputs[name] = (shape, declared.format)
     return seeded(np.random.default_rng(seed), inputs)
