@@ -21,7 +21,7 @@ import onnx
 from accel.errors import GraphError
 from accel.frontends.onnx.padding import Padding
 from accel.graph.tensor import Tensor, as_tensor
-from accel.ir.validate import LARGEST_TENSOR
+from accel.ir.validate import LARGEST_RANK, LARGEST_TENSOR
 
 Value: TypeAlias = Tensor | np.ndarray
 Ints: TypeAlias = np.ndarray | Sequence[int]
@@ -171,6 +171,8 @@ def attributes(node: onnx.NodeProto) -> dict[str, Any]:
 def check_size(shape: Iterable[int]) -> None:
     """Operators that make arrays as large as a model's numbers say ask this first."""
     extents = tuple(int(extent) for extent in shape)
+    if len(extents) > LARGEST_RANK:
+        raise GraphError(f"a tensor has {len(extents)} axes, over {LARGEST_RANK}")
     if math.prod(max(abs(extent), 1) for extent in extents) > LARGEST_TENSOR:
         raise GraphError(f"a tensor of shape {extents} has over {LARGEST_TENSOR:,} elements")
 

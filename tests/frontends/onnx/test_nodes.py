@@ -46,6 +46,7 @@ ALL_COMPUTED |= {
     *("Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND", "ReverseSequence"),
     *("Attention", "RotaryEmbedding", "RMSNormalization", "GridSample"),
 }
+IN_FLOAT64 = {"Einsum", "ReduceLogSumExp", "CumSum"}
 WHOLE_TYPES = {
     onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name))
     for name in ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
@@ -60,7 +61,10 @@ def array(value):
 
 @functools.cache
 def cases():
-    """By operator, the single-node cases with float32 data on either side, or only integers and booleans."""
+    """By operator, the single-node cases with float32 data on either side, or only integers and booleans.
+
+    Those in float64 test its own precision, and are taken only for an operator that has few others.
+    """
     with warnings.catch_warnings(action="ignore"):
         loaded = load_model_tests(kind="node")
     found = defaultdict(list)
@@ -71,6 +75,8 @@ def cases():
             len(graph.node) == 1 and graph.input and all(end.type.HasField("tensor_type") for end in ends)
         )
         types = {end.type.tensor_type.elem_type for end in ends}
+        if tensors and graph.node[0].op_type in IN_FLOAT64 and onnx.TensorProto.DOUBLE in types:
+            types.add(onnx.TensorProto.FLOAT)
         if tensors and (onnx.TensorProto.FLOAT in types or types <= WHOLE_TYPES):
             found[graph.node[0].op_type].append(case)
     return found
@@ -178,8 +184,8 @@ def table(counts):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_node_cases(kind):
-    if not cases()[kind]:
-        pytest.skip(f"this onnx has no float32 case of {kind}")
+    if all(map(exclusion, cases()[kind])):
+        pytest.skip(f"this onnx has no case of {kind} that fixed point can hold")
     assert run(kind)[None]
 
 

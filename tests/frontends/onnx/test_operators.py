@@ -341,3 +341,18 @@ def test_what_onnxruntime_s_transformer_optimiser_writes(causal):
     model = b.model(b.SimplifiedLayerNormalization(x, scale, axis=-1, epsilon=1e-5))
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     agree(model, inputs)
+
+
+def test_a_spectrogram():
+    inputs = {"x": normal(SAMPLES, 64, 1)}
+    b = builder(**inputs)
+    agree(b.model(b.ReduceL2(b.STFT("x", 4, np.hanning(16), 16), [-1])), inputs)
+
+
+def test_a_float16_model_with_its_casts_listed_last():
+    inputs = {"x": normal(SAMPLES, 6)}
+    b = builder(**inputs)
+    scores = b.Add(b.MatMul("half", weights(6, 4).astype(np.float16)), np.float16([0, 0, 0, -65504]))
+    y = b.Cast(b.Softmax(scores), to=TensorProto.FLOAT)
+    b.Cast("x", to=TensorProto.FLOAT16, output="half")
+    agree(b.model(y), inputs)

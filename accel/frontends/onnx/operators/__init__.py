@@ -17,6 +17,7 @@ from accel.frontends.onnx.operators import (
     resize,
     sampling,
     shapes,
+    spectra,
 )
 
 __all__ = [
@@ -36,4 +37,5 @@ __all__ = [
     "resize",
     "sampling",
     "shapes",
+    "spectra",
 ]

@@ -100,8 +100,11 @@ def length_normalisation(node: Node, x: Tensor, *, axis: int = -1, p: Literal[1,
 
 
 @operator("MeanVarianceNormalization")
-def mean_variance_normalisation(node: Node, x: Tensor, *, axes: Sequence[int] = (0, 2, 3)) -> Value:
-    return layers.standardise(x, axes, 0.0)
+def mean_variance_normalisation(
+    node: Node, x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
+) -> Value:
+    """Unlike in the other normalisations, `epsilon` is added after the root."""
+    return (x - x.mean(axes or None, keepdims=True)) / (x.std(axes or None, keepdims=True) + epsilon)
 
 
 @operator("LRN")

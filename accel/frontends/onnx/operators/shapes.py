@@ -109,6 +109,7 @@ def split(
 
 @operator("Expand", integers=True)
 def expand(node: Node, x: Tensor, shape: np.ndarray) -> Tensor:
+    check_size(integers(shape))
     full = broadcast_shape(x.shape, tuple(integers(shape)))
     return x.broadcast_to(full)
 
