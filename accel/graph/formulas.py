@@ -62,7 +62,7 @@ def rsqrt_parts(x: Tensor, *, coarse: bool = False) -> tuple[Tensor, Tensor]:
 
 
 def rsqrt(x: Tensor, format: Format | None = None) -> Tensor:
-    return ldexp(*rsqrt_parts(x), format)
+    return elementwise(ops.Ldexp(format, usual_power=min), *rsqrt_parts(x))
 
 
 def reciprocal_parts(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -82,13 +82,14 @@ def divide(top: Tensor, bottom: Tensor, format: Format | None = None) -> Tensor:
     if isinstance(bottom.op, ops.Constant):
         return top * (1 / bottom.op.values)
     mantissa, power = reciprocal_parts(abs(bottom))
-    return ldexp(top * (mantissa * sign(bottom)), power, format)
+    return elementwise(ops.Ldexp(format, usual_power=min), top * (mantissa * sign(bottom)), power)
 
 
 def exp(x: Tensor, format: Format | None = None) -> Tensor:
     power = clip(x * math.log2(math.e), -LARGEST_POWER, LARGEST_POWER)
     whole = floor(power)
-    return ldexp(table(power - whole, np.exp2, (0.0, 1.0)), whole, format)
+    near_one = ops.Ldexp(format, usual_power=lambda low, high: min(max(low, 0), high))
+    return elementwise(near_one, table(power - whole, np.exp2, (0.0, 1.0)), whole)
 
 
 def log(x: Tensor) -> Tensor:

@@ -181,10 +181,15 @@ class Narrow(Op):
 
 @dataclass(frozen=True, eq=False)
 class Ldexp(Op):
-    """`x * 2**n`, narrowed. `fits` says that only rounding can take it past `format`, which is no fault."""
+    """`x * 2**n`, narrowed. `fits` says that only rounding can take it past `format`, which is no fault.
+
+    `usual_power` takes the least and the greatest `n` that can be proved, and gives one that is sure to
+    matter. Without it, only the greatest is.
+    """
 
     format: Format | None
     fits: bool = False
+    usual_power: Callable[[float, float], float] | None = None
 
     def real(self, shape: Shape, *args: Any) -> Any:
         return np.ldexp(args[0], np.floor(args[1]).astype(np.int32))

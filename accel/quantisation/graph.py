@@ -70,7 +70,8 @@ class Graph(Computation):
             The program, for any device to load.
 
         Raises:
-            PrecisionError: If no precision brings the program up to the floor.
+            PrecisionError: If no precision brings the program up to the floor or, without samples, a
+                quotient or an exponential has too wide a range for one format.
             GraphError: If an input or a loop has neither a format nor samples, or a sum cannot be held.
             InputError: If a sample does not fit the inputs, or `bits` or `min_snr` come without samples.
         """
@@ -81,4 +82,4 @@ class Graph(Computation):
         if bits is not None or min_snr is not None:
             raise InputError("`bits` and `min_snr` need samples to measure the program on: compile(samples)")
         known = dict(ranges or {})
-        return lower(exact(self, ranges=known), known)
+        return lower(exact(self, ranges=known), known, unmeasured=True)

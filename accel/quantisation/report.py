@@ -12,6 +12,7 @@ from accel.errors import PrecisionError
 from accel.graph import ops
 from accel.graph.computation import Computation, Ranges, Sample, each_sample
 from accel.graph.tensor import Tensor
+from accel.ir.port import Port
 from accel.ir.program import kernels
 from accel.quantisation.calibration import Calibration
 from accel.quantisation.compiling import marked, quantise, unjudged
@@ -93,6 +94,13 @@ def _rows(design: Design) -> dict[str, tuple[Tensor, Representation | None]]:
     return rows | {name: (x, None) for name, x in computation.states.items() if x in computation.updates}
 
 
+def _format(port: Port, value: Representation | None) -> str:
+    if port.floating or isinstance(value, Floating):
+        return "floating"
+    # A tensor with steps of its own has no binary point.
+    return str(port.format) if value is None or value.is_plain else str(port.format).partition(".")[0]
+
+
 def design_report(design: Design, samples: Sequence[Sample]) -> list[TensorError]:
     computation, watched = design.calibration.computation, _rows(design)
     # Unfused, each named tensor has a kernel of its own, and the interpreter counts by kernel.
@@ -101,9 +109,7 @@ def design_report(design: Design, samples: Sequence[Sample]) -> list[TensorError
     rows = {}
     for name, (_, value) in watched.items():
         port = ports[name if value is None or name in computation.inputs else probed.ports[value.parts[0]]]
-        rows[name] = TensorError(
-            name, "floating" if port.floating or isinstance(value, Floating) else str(port.format)
-        )
+        rows[name] = TensorError(name, _format(port, value))
     tensors = {tensor for tensor, _ in watched.values()}
     states: dict[str, np.ndarray] = {}
     exact: dict[Tensor, np.ndarray] = {}

@@ -98,6 +98,17 @@ def test_an_infinite_result_is_refused_by_name():
     assert run(lambda x: accel.where(x > 0, accel.log(x), 0), [0, 1, 4])[2] == pytest.approx(np.log(4), 1e-3)
 
 
+def test_without_samples_a_format_that_must_be_too_coarse_is_refused():
+    x = accel.input("x", 2, Format(16, 8))
+    for y in (1 / (1 + accel.exp(-x)), x / (x * x)):
+        with pytest.raises(PrecisionError, match=r"test_formulas.py:\d+: .* give it a format"):
+            accel.Graph({"y": y}).compile()
+    program = accel.Graph({"y": accel.exp(accel.clip(x, -100, 4)) + 1 / x}).compile()
+    np.testing.assert_allclose(
+        BoundsSession(program)(x=[-2, 3])["y"], [np.exp(-2) - 1 / 2, np.exp(3) + 1 / 3], 1e-3
+    )
+
+
 def test_a_higher_floor_is_met():
     values = np.random.default_rng(0).normal(size=50)
     found = run(lambda x: x * x * x + x, values, min_snr=110)

@@ -26,12 +26,17 @@ def expanded(computation: Computation, ranges: Ranges) -> Computation:
     return computation.rewritten(expand, ranges)
 
 
-def lower(computation: Computation, ranges: Ranges, *, fuse: bool = True) -> Program:
-    """The integer program. Open formats come from `ranges`, or else from what can be proved."""
+def lower(
+    computation: Computation, ranges: Ranges, *, fuse: bool = True, unmeasured: bool = False
+) -> Program:
+    """The integer program. Open formats come from `ranges`, or else from what can be proved.
+
+    A program that stays `unmeasured` is refused if a proved format is sure to be too coarse.
+    """
     ranges = dict(ranges)
     computation = expanded(computation, ranges)
     outputs, updates = computation.outputs, computation.updates
-    lowering = Lowering(updates, ranges)
+    lowering = Lowering(updates, ranges, unmeasured)
     lowering.block([*outputs.values(), *updates.values()], [*updates])
     for name, tensor in outputs.items():
         value = lowering.value(tensor)

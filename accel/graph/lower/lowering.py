@@ -48,7 +48,8 @@ def _finite_peak(values: np.ndarray) -> float:
 class Lowering:
     """`values` has each tensor lowered so far, and `variables` the place of each state and loop variable."""
 
-    def __init__(self, updates: Mapping[Tensor, Tensor], ranges: Ranges) -> None:
+    def __init__(self, updates: Mapping[Tensor, Tensor], ranges: Ranges, unmeasured: bool) -> None:
+        self.unmeasured = unmeasured
         self.updates = updates
         self.ranges = ranges
         self.out = Emitter()

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from accel.errors import GraphError
+from accel.errors import GraphError, PrecisionError
 from accel.graph import fixed, ops
 from accel.graph.fixed import Fixed
 from accel.graph.lower.lowering import Lowering, rule
@@ -15,6 +15,9 @@ from accel.graph.values import Value
 from accel.ir import expr as ir
 from accel.ir.bounds import check_bounds
 from accel.ir.format import OPERAND_BITS, VALUE_BITS
+
+MOST_OCTAVES = 24
+"""Of a 32-bit result, between its proved peak and its usual values, which then keep 7 bits."""
 
 
 def _combined(lowering: Lowering, tensor: Tensor, values: Sequence[Value]) -> tuple[list[Fixed], Value]:
@@ -71,6 +74,13 @@ def _quantise(op: ops.Quantise, tensor: Tensor, lowering: Lowering) -> Value:
 def _ldexp(op: ops.Ldexp, tensor: Tensor, lowering: Lowering) -> Value:
     (x, power), leader = _combined(lowering, tensor, [lowering.value(arg) for arg in tensor.args])
     seen = lowering.ranges.get(tensor)
+    if lowering.unmeasured and not (op.format or seen) and op.usual_power:
+        octaves = power.proved[1] - op.usual_power(*power.proved)
+        if octaves > MOST_OCTAVES:
+            raise PrecisionError(
+                f"this quotient or exponential can reach 2**{octaves:.0f} times its usual values, which one "
+                "format would lose; give it a format, clip its operand, or compile with samples"
+            )
     peak = max(map(abs, x.proved)) * 2.0 ** min(math.floor(power.proved[1]), 256)
     format = op.format or fixed.format_for(OPERAND_BITS if seen else 32, seen, (0.0, peak))
     return replace(leader, number=fixed.ldexp(x, power, format, counted=not op.fits))
