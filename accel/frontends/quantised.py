@@ -47,6 +47,10 @@ def round_to_even(x: Tensor) -> Tensor:
     return nearest - odd * (nearest - x >= 0.5)
 
 
+def is_power_of_two(step: np.ndarray) -> bool:
+    return bool((np.frexp(step)[0] == 0.5).all())
+
+
 def quantise(x: Tensor, step: ArrayLike, zero: ArrayLike, format: Format, *, to_even: bool = True) -> Tensor:
     """The integers `round(x / step) + zero`, limited to `format`. Halves go `to_even`, or upwards."""
     step, zero = np.asarray(step, np.float64), np.asarray(zero, np.float64)
@@ -54,7 +58,7 @@ def quantise(x: Tensor, step: ArrayLike, zero: ArrayLike, format: Format, *, to_
         raise GraphError("its scale is not positive")
     steps = x * (1 / step)
     # Exact halves are common only where the step is a power of two. Elsewhere they round up, which is free.
-    if not (to_even and (np.frexp(step)[0] == 0.5).all()):
+    if not (to_even and is_power_of_two(step)):
         return elementwise(ops.Quantise(format), steps + zero)
     if np.ptp(zero % 2) == 0:
         return elementwise(ops.Quantise(format, int(zero.flat[0] % 2)), steps + zero)
@@ -62,7 +66,7 @@ def quantise(x: Tensor, step: ArrayLike, zero: ArrayLike, format: Format, *, to_
 
 
 def dequantise(integers: Tensor, step: ArrayLike, zero: ArrayLike) -> Tensor:
-    return (integers - zero if np.any(zero) else integers) * step
+    return (integers - np.asarray(zero, np.float64) if np.any(zero) else integers) * step
 
 
 def stated_weights(values: np.ndarray, step: np.ndarray | None, filter_axis: int) -> Tensor:

@@ -16,7 +16,7 @@ from accel.graph.tensor import Tensor
 from accel.ir.view import Shape
 
 
-def _spread(values: np.ndarray | None, shape: Shape, axis: int, block_size: int) -> np.ndarray:
+def spread(values: np.ndarray | None, shape: Shape, axis: int, block_size: int = 0) -> np.ndarray:
     """A scale or zero point for the whole tensor, each place along an axis, or each block, to broadcast."""
     real = np.zeros(()) if values is None else values.astype(np.float64)
     if real.size == 1:
@@ -30,16 +30,17 @@ def dequantised_constant(
     x: Any, scale: Any, zero: Any = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """A constant's real values and, if they are whole numbers of steps, the step of each."""
-    step, centre = (_spread(values, x.shape, axis, block_size) for values in (scale, zero))
+    step, centre = (spread(values, x.shape, axis, block_size) for values in (scale, zero))
     dtype = onnx.helper.tensor_dtype_to_np_dtype(output_dtype) if output_dtype else scale.dtype
     values = np.asarray((x.astype(np.float64) - centre) * step).astype(dtype)
     return values, np.broadcast_to(step, x.shape) if is_integer(x.dtype) else None
 
 
 QUANTISED_CONSTANTS["DequantizeLinear"] = dequantised_constant
+QUANTISED_CONSTANTS["com.microsoft.DequantizeLinear"] = dequantised_constant
 
 
-@operator("DequantizeLinear", integers=True)
+@operator("DequantizeLinear", "com.microsoft.DequantizeLinear", integers=True)
 def dequantise(
     node: Node,
     x: Tensor,
@@ -50,11 +51,11 @@ def dequantise(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Typed:
-    step, centre = (_spread(values, x.shape, axis, block_size) for values in (scale, zero))
+    step, centre = (spread(values, x.shape, axis, block_size) for values in (scale, zero))
     return Typed(quantised.dequantise(x, step, centre), np.dtype(np.float32))
 
 
-@operator("QuantizeLinear")
+@operator("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def quantise(
     node: Node,
     x: Tensor,
@@ -70,7 +71,7 @@ def quantise(
     """`precision` is that of a division in floating point, for which fixed point stands in."""
     dtype = onnx.helper.tensor_dtype_to_np_dtype(output_dtype or onnx.TensorProto.UINT8)
     dtype = dtype if zero is None else zero.dtype
-    step, centre = (_spread(values, x.shape, axis, block_size) for values in (scale, zero))
+    step, centre = (spread(values, x.shape, axis, block_size) for values in (scale, zero))
     if format := format_of(dtype):
         return Typed(quantised.quantise(x, step, centre, format), dtype)
     return Typed(to_float(x / step + centre, dtype, saturate), dtype)
