@@ -54,7 +54,17 @@ def named_samples(
             stacks[name] = PictureArray(each, Preparation.of(pictures, name, declared.shape, declared.format))
         else:
             stacks[name] = _checked(f"{source}'{name}'", as_array(each))
+            if declared.format and _has_fractions(np.asarray(stacks[name])):
+                raise InputError(
+                    f"{source}'{name}' holds fractions, but the model takes integers there; quantise them "
+                    "with the model's own scale and zero point, as round(x / scale) + zero"
+                )
     return stacks
+
+
+def _has_fractions(array: np.ndarray) -> bool:
+    """Row by row, as the array may be a large file's."""
+    return array.dtype.kind == "f" and any((row % 1).any() for row in np.atleast_2d(array))
 
 
 class _Files(list[Path]):

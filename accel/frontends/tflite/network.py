@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +16,11 @@ from accel.frontends.tflite import operators  # noqa: F401  # Fills the table.
 from accel.frontends.tflite.model import Declared, Model, Operation
 from accel.frontends.tflite.reading import read_model
 from accel.frontends.tflite.registry import OPERATORS, Node, Operator, Value, dequantised, rounded
+from accel.graph import ops
 from accel.graph.elements import table
 from accel.graph.tensor import Tensor, as_tensor, ordered
 from accel.graph.variables import input
+from accel.ir.program import INDEX_FAULT
 from accel.ir.view import Shape
 from accel.quantisation.graph import Graph
 
@@ -55,7 +58,7 @@ class TfliteNetwork:
     def _problems(self) -> Iterator[tuple[str, str, str]]:
         """The operator, the name and the reason of all that is unsupported, whatever the shapes."""
         model = self._model
-        known = {*model.inputs, *(x for x in model.tensors if x.values is not None or x.is_variable)}
+        known = {*model.inputs, *(x for x in model.tensors if x.values is not None or _is_state(x))}
         yield from (("input", x.name, x.problem) for x in model.inputs if x.problem)
         for operation in model.operations:
             inputs = [x for x in operation.inputs if x]
@@ -82,41 +85,83 @@ class TfliteNetwork:
 
     def translate(self, shapes: Mapping[str, Shape]) -> Translation:
         model, problems = self._model, []
-        values: dict[Declared, Value] = {x: x.values for x in model.tensors if x.values is not None}
-        labelled: set[Tensor] = set()
-
-        def keep(tensor: Declared, value: Value) -> None:
-            """Reports and messages name a tensor by its source."""
-            for made in ordered([value], labelled) if isinstance(value, Tensor) else ():
-                made.source = tensor.name
-                labelled.add(made)
-            values[tensor] = value
-
+        known = _Values(model)
         for tensor in model.inputs:
             try:
                 port = input(tensor.name, shapes[tensor.name], self.inputs[tensor.name].format)
-                keep(tensor, rounded(port, tensor) if self._real else port)
+                known.keep(tensor, rounded(port, tensor) if self._real else port)
             except _MALFORMED as error:
                 problems.append(("input", tensor.name, str(error)))
-        is_as_declared = all(shapes[x.name] == x.shape and set(x.open_axes) <= {0} for x in model.inputs)
+        is_as_declared = all(shapes[x.name] == x.shape and _is_settled(x) for x in model.inputs)
         for operation in model.operations:
-            if all(x is None or x in values or x.is_variable for x in operation.inputs):
+            # What follows a refused operation has nothing to add.
+            if all(x is None or x in known.values for x in operation.inputs):
                 try:
-                    for tensor, value in zip(operation.outputs, _results(operation, values, is_as_declared)):
-                        keep(tensor, value)
+                    known.apply(operation, check_shapes=is_as_declared)
                 except _MALFORMED as error:
                     problems.append((operation.kind, operation.name, str(error)))
-        self._refuse(
-            problems or [("output", x.name, "it is a state") for x in model.outputs if x not in values]
-        )
+        self._refuse(problems)
+        held = {x: known.values[x] for x in model.outputs}
         tensors = {
-            x.name: dequantised(values[x], x) if self._real else as_tensor(values[x])
-            for x in model.outputs
-            if all(values[x].shape)
+            x.name: dequantised(value, x) if self._real else as_tensor(value)
+            for x, value in held.items()
+            if value.size
         }
-        return Translation(
-            Graph(tensors) if tensors else None, {x.name: values[x].shape for x in model.outputs}
-        )
+        graph = Graph(tensors | known.index_faults) if tensors else None
+        return Translation(graph, {x.name: value.shape for x, value in held.items()})
+
+
+class _Values:
+    """The tensors that are translated so far, as the model holds them. Constant ones are arrays."""
+
+    def __init__(self, model: Model) -> None:
+        self.values: dict[Declared, Value] = {x: _initial(x) for x in model.tensors if _is_state(x)}
+        self.values |= {x: x.values for x in model.tensors if x.values is not None}
+        self.index_faults: dict[str, Tensor] = {}
+        self._labelled: set[Tensor] = set()
+
+    def keep(self, tensor: Declared, value: Tensor) -> None:
+        self._label(value, tensor.name)
+        self.values[tensor] = value if (array := constant_values(value)) is None else array
+
+    def _label(self, value: Tensor, name: str) -> None:
+        """Reports and messages name a tensor by its source."""
+        made = ordered([value], self._labelled)
+        self._labelled.update(made)
+        for tensor in made:
+            tensor.source = name
+            for inner in tensor.op.results if isinstance(tensor.op, ops.Repeat) else ():
+                self._label(inner, name)
+
+    def apply(self, operation: Operation, *, check_shapes: bool) -> None:
+        operator = OPERATORS[operation.kind]
+        options = (operation.options or operator.options()) if operator.options else None
+        if operator.options and not isinstance(options, operator.options):
+            raise GraphError("it has the settings of another operator")
+        node = Node(operation, {x: self.values[x] for x in operation.inputs if x}, options, [])
+        results = [_tabulated(operator, node)] if _is_table(operator, node) else _computed(operator, node)
+        for tensor, result in zip(operation.outputs, results):
+            node.check_size(list(result.shape))
+            if (
+                check_shapes
+                and tensor.shape
+                and _is_settled(tensor)
+                and result.size != math.prod(tensor.shape)
+            ):
+                raise GraphError(f"it gives shape {result.shape}, but the file says {tensor.shape}")
+            self.keep(tensor, result)
+        for overshoot in node.overshoots:
+            self.index_faults[INDEX_FAULT + operation.name] = overshoot
+            self._label(overshoot, operation.name)
+
+
+def _is_settled(tensor: Declared) -> bool:
+    """Whether its declared shape is its true one, for a batch of the declared size."""
+    return set(tensor.open_axes) <= {0}
+
+
+def _is_state(tensor: Declared) -> bool:
+    return tensor.is_variable and not tensor.problem
 
 
 def _needed(model: Model) -> Model:
@@ -127,27 +172,6 @@ def _needed(model: Model) -> Model:
             found.append(operation)
             wanted.update(filter(None, operation.inputs))
     return replace(model, operations=found[::-1], inputs=list(dict.fromkeys(model.inputs)))
-
-
-def _results(operation: Operation, values: Mapping[Declared, Value], check_shapes: bool) -> list[Value]:
-    """The operation's outputs, as the model holds them. Constant ones are arrays."""
-    operator = OPERATORS[operation.kind]
-    options = (operation.options or operator.options()) if operator.options else None
-    if operator.options and not isinstance(options, operator.options):
-        raise GraphError("it has the settings of another operator")
-    operands = {x: values[x] if x in values else _initial(x) for x in operation.inputs if x}
-    node = Node(operation, operands, options)
-    results = [_tabulated(operator, node)] if _is_table(operator, node) else _computed(operator, node)
-    for tensor, result in zip(operation.outputs, results):
-        # A file states no shape for a tensor whose shape is computed.
-        if (
-            check_shapes
-            and tensor.shape
-            and set(tensor.open_axes) <= {0}
-            and result.size != np.prod(tensor.shape)
-        ):
-            raise GraphError(f"it gives shape {result.shape}, but the file says {tensor.shape}")
-    return [x if (known := constant_values(x)) is None else known for x in results]
 
 
 def _initial(state: Declared) -> np.ndarray:

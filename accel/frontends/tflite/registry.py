@@ -59,6 +59,8 @@ class Node:
     operation: Operation
     values: Mapping[Declared, Value]
     options: Any
+    overshoots: list[Tensor]
+    """An operator adds to these how far its computed indices are out of range."""
 
     @property
     def count(self) -> int:

@@ -90,6 +90,8 @@ def exclusion(case):
         return "NaN or infinity"
     if settings.get("reduction") == "mean":
         return "mean reduction"
+    if case.model.graph.node[0].op_type == "DynamicQuantizeLinear" and not inputs[0].any():
+        return "only zeros"
     if "training" in case.name:
         return "training"
     if settings.get("mode") == "cubic" or settings.get("antialias"):

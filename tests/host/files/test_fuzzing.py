@@ -184,7 +184,8 @@ def test_onnx_models(numpy, build, count):
         else:
             fuzzing.damage_network(model, random)
             Path("m.onnx").write_bytes(model.SerializeToString())
-        accel.run_target(accel.load_target("m.onnx"), numpy)
+        target = accel.load_target("m.onnx")
+        accel.run_target(target.on(target.inputs), numpy)
 
     fuzz(trial, count)
 

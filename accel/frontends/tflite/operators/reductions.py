@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from accel import layers
 from accel.frontends.tflite.registry import Node, operator
 from accel.graph.reductions import cumsum
 from accel.graph.tensor import Tensor
+from accel.layers.indexing import product
 from accel.layers.normalisation import normalise
 
 LEAST_LENGTH = 1e-6
@@ -27,6 +29,12 @@ def _register_reduction(kinds: list[str], fold: Callable[..., Tensor], *, moves:
         return fold(x, axes, keepdims=node.options.keepDims) if (axes := _axes(node)) else x
 
 
+def _product(x: Tensor, axes: list[int], *, keepdims: bool) -> Tensor:
+    result = functools.reduce(product, axes, x)
+    return result if keepdims else result.reshape([n for axis, n in enumerate(x.shape) if axis not in axes])
+
+
+_register_reduction(["REDUCE_PROD"], _product)
 _register_reduction(["MEAN"], Tensor.mean)
 _register_reduction(["SUM"], Tensor.sum)
 _register_reduction(["REDUCE_MAX", "REDUCE_ANY"], Tensor.max, moves=True)

@@ -11,7 +11,6 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from accel.errors import GraphError
-from accel.frontends.quantised import constant_values
 from accel.frontends.tflite.registry import Node, operator
 from accel.graph import shapes
 from accel.graph.tensor import Tensor
@@ -205,27 +204,6 @@ def batch_to_space(node: Node) -> Tensor:
     extents = [extent * size for extent, size in zip(x.shape[1:-1], block, strict=True)]
     kept = [slice(before, extent - after) for extent, (before, after) in zip(extents, crops, strict=True)]
     return blocks.reshape(-1, *extents, x.shape[-1])[(slice(None), *kept)]
-
-
-def _gathered(node: Node, source: int, indices: int, axis: int) -> Tensor:
-    x, index = node.moved(source), node.unscaled(indices)
-    (axis,) = x.axes(axis)
-    node.check_size([index.size, x.size // x.shape[axis]])
-    if (known := constant_values(index)) is not None:
-        return x[(*[slice(None)] * axis, known.astype(np.int64) if known.ndim else int(known))]
-    return x.take(index, axis)
-
-
-@operator("GATHER", options="Gather", moves=True)
-def gather(node: Node) -> Tensor:
-    if node.options.batchDims:
-        raise GraphError("axes of a batch are not supported")
-    return _gathered(node, 0, 1, node.options.axis)
-
-
-@operator("EMBEDDING_LOOKUP", moves=True)
-def embedding_lookup(node: Node) -> Tensor:
-    return _gathered(node, 1, 0, 0)
 
 
 @operator("SHAPE")
