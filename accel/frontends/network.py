@@ -6,7 +6,8 @@ Batches, samples and precision are the same for every kind, so they are written 
 from __future__ import annotations
 
 import difflib
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, Protocol
@@ -17,6 +18,9 @@ from accel.ir.view import Shape
 from accel.quantisation.graph import Graph
 
 SUGGESTIONS = 3
+
+MOST_REASONS = 3
+"""For one operator. Reasons that name shapes or tensors differ from node to node."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,20 @@ class Network(Protocol):
 
 def refuse(name: str, problems: Sequence[str]) -> NoReturn:
     raise InputError(f"{name}: cannot be imported:" + "".join(f"\n  {each}" for each in problems))
+
+
+def by_operator(problems: Iterable[tuple[str, str, str]]) -> list[str]:
+    """From (operator, node, reason): a line for each operator and reason, which names its first node."""
+    found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for operator, node, reason in problems:
+        found[operator][reason].append(node)
+    lines = []
+    for operator, reasons in found.items():
+        for reason, (first, *others) in list(reasons.items())[:MOST_REASONS]:
+            lines.append(f"{operator} '{first}'{f' and {len(others):,} more' if others else ''}: {reason}")
+        if len(reasons) > MOST_REASONS:
+            lines.append(f"{operator}: and {len(reasons) - MOST_REASONS:,} other reason(s)")
+    return lines
 
 
 def check_outputs(name: str, outputs: Sequence[str], tensors: Collection[str]) -> None:

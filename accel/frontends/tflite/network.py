@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from accel.errors import GraphError, InputError
-from accel.frontends.network import Input, Translation, check_outputs, refuse
+from accel.frontends.network import Input, Translation, by_operator, check_outputs, refuse
 from accel.frontends.quantised import constant_values, format_of
 from accel.frontends.tflite import operators  # noqa: F401  # Fills the table.
 from accel.frontends.tflite.model import Declared, Model, Operation
@@ -72,16 +72,8 @@ class TfliteNetwork:
         yield from (("output", x.name, "nothing gives it") for x in model.outputs if x not in known)
 
     def _refuse(self, problems: Sequence[tuple[str, str, str]]) -> None:
-        """With one line for each operator and reason."""
-        groups: dict[tuple[str, str], list[str]] = {}
-        for kind, name, reason in problems:
-            groups.setdefault((kind, reason), []).append(name)
-        lines = [
-            f"{kind} '{first}'{f' and {len(others)} more' if others else ''}: {reason}"
-            for (kind, reason), (first, *others) in groups.items()
-        ]
-        if lines:
-            refuse(self.name, lines)
+        if problems:
+            refuse(self.name, by_operator(problems))
 
     def translate(self, shapes: Mapping[str, Shape]) -> Translation:
         model, problems = self._model, []
