@@ -1,7 +1,7 @@
 """Times every workload beside its best peer, and prints Markdown.
 
-The peers are PyTorch, onnxruntime, OpenCV and scikit-learn, and real data comes from ACCEL_DATA. A benchmark
-that lacks one of them is listed as incomplete. A ratio is the peer's time over ours.
+The peers are PyTorch, onnxruntime, LiteRT, OpenCV and scikit-learn, and real data comes from ACCEL_DATA. A
+benchmark that lacks one of them is listed as incomplete. A ratio is the peer's time over ours.
 """
 
 from __future__ import annotations

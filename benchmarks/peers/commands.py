@@ -6,6 +6,7 @@ Each imports only what it needs, since its start-up is timed.
 from __future__ import annotations
 
 import itertools
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,6 +45,13 @@ def network(model: Path, samples: Path, output: Path) -> None:
     np.save(
         output, np.concatenate([session.run(None, {session.get_inputs()[0].name: x})[0] for x in batches])
     )
+
+
+def tflite(model: Path, samples: Path, output: Path) -> None:
+    from benchmarks.peers.litert import interpreter
+
+    run = interpreter(model, len(os.sched_getaffinity(0)))
+    np.save(output, np.concatenate([run(x[None]) for x in np.load(samples)]))
 
 
 def gaussian(picture: Path, output: Path) -> None:
