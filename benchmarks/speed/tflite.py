@@ -33,9 +33,13 @@ def rows(bench: Bench) -> Iterator[Row]:
         path = bench.data(f"tflite/{name}.tflite")
         (values,) = accel.import_tflite(path).inputs.values()
         x = values.astype(name.rpartition("_")[2])
-        yield bench.compare(name, "its own", partial(ours, bench, path, x), {"LiteRT": partial(theirs, bench, path, x)})
+        yield bench.compare(
+            name, "its own", partial(ours, bench, path, x), {"LiteRT": partial(theirs, bench, path, x)}
+        )
     path, images = bench.data("tflite/resnet8_int8.tflite"), bench.scratch / "images.npy"
     pixels = np.load(bench.data("onnx/cifar10_test_1000.npz"))["x"]
     np.save(images, (pixels.astype(np.int16) - 128).astype(np.int8))
     line = ["run", path, "--input", images, "-o", f"{OUTPUT}.npy"]
-    yield compared(bench, "`run`, resnet8_int8, 1,000 images", line, "LiteRT", ["tflite", path, images, OUTPUT])
+    yield compared(
+        bench, "`run`, resnet8_int8, 1,000 images", line, "LiteRT", ["tflite", path, images, OUTPUT]
+    )

@@ -11,10 +11,12 @@ import numpy as np
 
 from accel.errors import InputError
 from accel.frontends.network import Network, Translation
+from accel.graph import ops
 from accel.host.targets.batch import Batch
 from accel.host.targets.samples import Stack
 from accel.host.targets.target import seeded
 from accel.ir.view import Shape
+from accel.quantisation.graph import Graph
 
 
 def input_shapes(model: Network, arrays: Mapping[str, Stack], source: str) -> dict[str, Shape]:
@@ -58,12 +60,19 @@ def _mixes_samples(
         return alone is not together
     pair = _random_inputs(model, arrays, doubled)
     with np.errstate(all="ignore"):
+        together, alone = _unrounded(together), _unrounded(alone)
         expected = together.evaluate(pair)
         halves = [alone.evaluate(pair | {name: pair[name][[row]] for name in batched}) for row in (0, 1)]
     return not all(
         _agree(np.concatenate([np.atleast_1d(half[name]) for half in halves]), values)
         for name, values in expected.items()
     )
+
+
+def _unrounded(graph: Graph) -> Graph:
+    """Dynamic quantisation takes its scale from a whole batch, but only its rounding depends on that."""
+    plain = graph.rewritten(lambda old, new: new.args[0] if isinstance(new.op, ops.Quantise) else new)
+    return Graph(plain.outputs)
 
 
 def has_separate_rows(

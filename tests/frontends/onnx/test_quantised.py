@@ -12,6 +12,7 @@ from qonnx.custom_op.general import bipolar_quant, intquant, trunc
 from qonnx.util.cleanup import cleanup_model
 
 import accel
+from accel.frontends.onnx import Model
 from tests.support.models import Builder, fixed, runtime, snr
 
 DOMAIN = "qonnx.custom_op.general"
@@ -158,6 +159,18 @@ def test_dynamic_form(tmp_path, devices):
     quantization.quantize_dynamic(tmp_path / "float.onnx", path, weight_type=quantization.QuantType.QUInt8)
     found = accel.run_target(accel.import_onnx(path, x), devices("numpy")).outputs["y"]
     assert snr(found, runtime(path, x)) > 40
+
+
+def test_a_dynamic_model_takes_any_number_of_samples(devices):
+    b, random = Builder(), np.random.default_rng(0)
+    whole, scale, zero = b.DynamicQuantizeLinear(b.input(["n", 16]), outputs=3)
+    sums = b.MatMulInteger(whole, random.integers(0, 255, (16, 4), np.uint8), zero, np.uint8(120))
+    model = b.model(b.Mul(b.Cast(sums, to=onnx.TensorProto.FLOAT), scale))
+    x = random.normal(size=(30, 16)).astype(np.float32)
+    (found,) = accel.run_target(
+        accel.import_onnx(Model(model), x).on(x[:7]), devices("numpy")
+    ).outputs.values()
+    assert snr(found, np.concatenate([runtime(model, row[None]) for row in x[:7]])) > 45
 
 
 def test_fused_dynamic_product():

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import accel
-from accel.frontends.tflite.registry import OPERATORS
+from accel.frontends.tflite.network import OPERATORS
+from accel.ir.program import kernels
 from tests.support.tflite import Builder, LiteRT, results
 
 TYPES = {"f": np.float32, "b": np.int8, "u": np.uint8, "w": np.int16}
@@ -416,6 +417,15 @@ def test_an_index_out_of_range_is_refused(tmp_path):
     target = accel.import_tflite(tmp_path / "m.tflite", inputs)
     with pytest.raises(accel.InputError, match="index"):
         accel.run_target(target.on(np.array([0, 1, 9, 2, 3])), accel.open_device("numpy"))
+
+
+@pytest.mark.parametrize("kind", ["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"])
+def test_both_factors_stay_bytes(tmp_path, kind):
+    write(next(x for x in CASES if x.kind == kind), np.int8, tmp_path / "m.tflite")
+    program = accel.import_tflite(tmp_path / "m.tflite").program
+    (layer,) = (kernel for kernel, _ in kernels(program.steps) if kernel.macs)
+    factors = sorted({view.buffer for view in layer.reads}, key=lambda buffer: buffer.size)[-2:]
+    assert all(buffer.low >= -128 and buffer.high <= 127 for buffer in factors)
 
 
 def test_every_operator_is_tested():

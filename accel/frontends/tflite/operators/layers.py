@@ -16,6 +16,7 @@ from accel.errors import GraphError
 from accel.frontends.tflite.registry import Node, operator
 from accel.graph.functions import sqrt
 from accel.graph.tensor import Tensor
+from accel.ir.format import signed_bits
 from accel.layers.resizing import interpolated, picked
 
 
@@ -78,7 +79,7 @@ def conv_3d(node: Node) -> Tensor:
 @operator("TRANSPOSE_CONV", options="TransposeConv")
 def conv_transpose(node: Node) -> Tensor:
     """The inputs are the result's shape, the weights, the operand and the bias."""
-    x, weights = _channels_first(node.real(2)), node.weights(1, 0, (0, 3, 1, 2))
+    x, weights = _channels_first(node.real(2)), node.real(1).transpose(0, 3, 1, 2)
     strides, wanted = _per_axis(node, "stride{}"), node.integers(0)[1:3]
     crop = []
     for old, new, size, stride in zip(x.shape[2:], wanted, weights.shape[2:], strides, strict=True):
@@ -87,7 +88,15 @@ def conv_transpose(node: Node) -> Tensor:
             raise GraphError(f"a stride of {stride} cannot make {old} positions into {new}")
         before = max(excess, 0) // 2 if _padding(node) else 0
         crop.append((before, excess - before))
-    return _channels_last(layers.conv_transpose(x, weights, _bias(node, 3), stride=strides, crop=crop))
+    bias, scale = _bias(node, 3), node.declared(1).quantisation
+    if scale is None or not scale.step.all() or scale.step.ndim not in (0, weights.ndim):
+        return _channels_last(layers.conv_transpose(x, weights, bias, stride=strides, crop=crop))
+    # The layer rearranges its weights, so it gets the plain integers, and each filter's step comes after it.
+    integers, step = (node.constant(1) - scale.zero).transpose(0, 3, 1, 2), scale.step.ravel()
+    bits = max(signed_bits(0, int(np.abs(integers).max())), 2)
+    bias = None if bias is None else bias * (1 / step)
+    sums = layers.conv_transpose(x, integers, bias, stride=strides, crop=crop, bits=bits, per_channel=False)
+    return _channels_last(sums) * step
 
 
 @operator("FULLY_CONNECTED", options="FullyConnected")
