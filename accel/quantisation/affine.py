@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from accel.graph.elements import ldexp
-from accel.graph.tensor import Tensor, elementwise
+from accel.graph.tensor import Tensor, constant, elementwise
 from accel.ir.format import OPERAND_BITS, VALUE_BITS, Format
 from accel.quantisation.structure import compact, with_constant
 
@@ -17,6 +17,9 @@ FINAL = 0
 
 FACTOR_ERROR = 2.0**-14
 """The relative error up to which the factors of all channels may share one binary point."""
+
+FINE_OFFSET_BITS = 20
+"""Finer than a 16-bit factor can tell, and short enough for their product to fit a value."""
 
 LARGEST_LEAD = 2.0**12
 """How much larger than the others a channel's term may become by being added before its factor."""
@@ -66,8 +69,12 @@ class Affine:
         *,
         error: float = FACTOR_ERROR,
         is_term: bool = False,
+        fine_offset: bool = False,
     ) -> Tensor:
-        """`(value - offset) / scale`, with factors that are within a relative `error`."""
+        """`(value - offset) / scale`, with factors that are within a relative `error`.
+
+        The offset is rounded to the steps of `tensor`, unless `fine_offset` is set.
+        """
         factor, term = compact(self.scale / scale), compact((self.offset - offset) / scale)
         if not (np.abs(term) > 1e-9 * np.abs(self.offset / scale)).any():
             return times(self.tensor, factor, error, is_term=is_term)
@@ -75,7 +82,9 @@ class Affine:
         if np.abs(early).max() * factor.max() > LARGEST_LEAD * np.abs(term).max():
             return times(self.tensor, factor, error, is_term=is_term) + term
         # The engine's lanes add before they multiply.
-        return times(self.tensor + _in_a_word(early), factor, error, is_term=is_term)
+        format = Format.holding(float(np.abs(early).max()), FINE_OFFSET_BITS)
+        added = constant(early, format) if fine_offset else _in_a_word(early)
+        return times(self.tensor + added, factor, error, is_term=is_term)
 
     @cached_property
     def real(self) -> Affine:

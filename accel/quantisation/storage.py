@@ -123,7 +123,10 @@ class StoringDesign(Design):
         level = self._level_read(user, source, views, stored)
         value = self.rounded(source, level) if level else self.affine(source)
         if isinstance(user.op, ops.Quantise) and not value.is_plain:
-            value = value.having(value.held_as(1.0, error=error_for(user.op.format.bits)))
+            # With only a few levels, one value that rounds the other way can change a network's answer.
+            is_coarse = user.op.format.bits < 8
+            error = error_for(OPERAND_BITS if is_coarse else user.op.format.bits)
+            value = value.having(value.held_as(1.0, error=error, fine_offset=is_coarse))
         viewed = self._viewed(self.noted(source, value.real), views)
         assert viewed is not None
         return viewed
