@@ -36,7 +36,8 @@ OptionalOutput = Annotated[Path | None, typer.Option("-o", "--output", help="Whe
 TargetName = Annotated[
     str,
     typer.Argument(
-        metavar="TARGET", help="A .accel or .onnx file, script.py:name, or a workload such as matmul:m=64."
+        metavar="TARGET",
+        help="A .accel, .onnx or .tflite file, script.py:name, or a workload such as matmul:m=64.",
     ),
 ]
 InputFile = Annotated[

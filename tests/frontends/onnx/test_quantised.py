@@ -88,7 +88,7 @@ def test_published_models_give_the_executors_classes(data, devices, name, count)
     # Where every activation rounds as in the executor, the scores differ only by their own rounding.
     differing = np.mean(np.abs(scores - expected).max(1) > 0.005)
     print(f"{name}: the scores differ in {differing:.1%} of the samples")
-    assert differing <= 0.1 or name == "jet_tagging"
+    assert differing <= 0.1
 
 
 @pytest.mark.parametrize(("name", "most"), [("tfc_2w2a", 1), ("kws_mlp_w3a3", 3), ("jet_tagging", 32)])

@@ -1,6 +1,7 @@
 """Each operator against LiteRT's reference kernel, in each kind of number that the kernel has."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -426,6 +427,11 @@ def test_both_factors_stay_bytes(tmp_path, kind):
     (layer,) = (kernel for kernel, _ in kernels(program.steps) if kernel.macs)
     factors = sorted({view.buffer for view in layer.reads}, key=lambda buffer: buffer.size)[-2:]
     assert all(buffer.low >= -128 and buffer.high <= 127 for buffer in factors)
+
+
+def test_the_manual_lists_every_operator():
+    manual = (Path(__file__).parents[3] / "docs" / "tflite.md").read_text()
+    assert [kind for kind in OPERATORS if f"`{kind}`" not in manual] == []
 
 
 def test_every_operator_is_tested():

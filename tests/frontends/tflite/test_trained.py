@@ -73,7 +73,7 @@ def test_each_layer_is_within_one_step_of_litert(data, devices, name):
     print(f"{name}: {differing / total:.2%} of the values of {len(model.operations)} layers differ")
 
 
-@pytest.mark.parametrize("name", [*SMALL, "yolo_fastest_int8"])
+@pytest.mark.parametrize("name", [*SMALL, pytest.param("yolo_fastest_int8", marks=pytest.mark.full)])
 def test_scales_and_zero_points_cost_no_pass(data, name):
     """One kernel for each layer with sums, four for a softmax, and a few that pad, join or enlarge."""
     kinds = [x.kind for x in read_model(file_of(data, name)).operations]
