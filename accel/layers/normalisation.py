@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from accel.graph import formulas, ops
-from accel.graph.elements import ldexp, maximum, minimum, table, where
+from accel.graph.elements import clip, ldexp, maximum, minimum, table, where
 from accel.graph.functions import exp, log, sqrt
 from accel.graph.tensor import Axes, Tensor, elementwise, node
 from accel.ir.format import Format
@@ -17,6 +17,9 @@ from accel.layers.masks import masked
 
 ABSORBING = -1e15
 """Adding a penalty under this leaves nothing of a score, even in float64."""
+
+MOST_MASKS = 127
+"""On one score. Any more count as this many."""
 
 
 def _exponentials(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor]:
@@ -95,6 +98,8 @@ def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
 
     def formula(scores: Tensor, count: Tensor | None = None) -> Tensor:
         if count is not None:
+            # A mask of 32-bit integers could be so large that the sum had no room for the scores' last bits.
+            count = clip(count, -MOST_MASKS, MOST_MASKS)
             # The least penalty that puts a masked score out of the exponential's reach.
             enough = (2 * elementwise("bound", scores) + 2 * formulas.FLAT).narrow()
             scores = (where(count > 0, 0, scores) if penalty < ABSORBING else scores) - count * enough

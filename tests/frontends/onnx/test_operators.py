@@ -356,3 +356,13 @@ def test_a_float16_model_with_its_casts_listed_last():
     y = b.Cast(b.Softmax(scores), to=TensorProto.FLOAT)
     b.Cast("x", to=TensorProto.FLOAT16, output="half")
     agree(b.model(y), inputs)
+
+
+def test_a_mask_of_integers_costs_the_scores_no_bits():
+    x, mask = normal(SAMPLES, 8) * 8, np.ones((SAMPLES, 8), np.int64)
+    b = builder(x=x, mask=mask)
+    hiding = b.Mul(b.Sub(1.0, b.Cast("mask", to=TensorProto.FLOAT)), -1e9)
+    scores = b.MatMul("x", weights(8, 8))
+    model = b.model(b.Softmax(scores, output="plain"), b.Softmax(b.Add(scores, hiding), output="masked"))
+    found = run(model, {"x": x, "mask": mask}).outputs
+    assert np.array_equal(found["masked"], found["plain"])
