@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,13 @@ from accel.quantisation.structure import (
 
 MOST_FOLLOWING_LOSS = 4.0
 """How much coarser, on average, a sum's steps may be for the sake of one multiplication less."""
+
+
+class _Operand(NamedTuple):
+    """A tensor of the graph, and how the design holds it."""
+
+    source: Tensor
+    held: Affine
 
 
 class NetworkDesign(StoringDesign):
@@ -74,13 +82,13 @@ class NetworkDesign(StoringDesign):
             return self.read_real(tensor, tensor.args[0], stored=True)
         if is_open_narrow(tensor):
             return self.read(tensor, tensor.args[0])
-        if (parts := with_constant(tensor, "add", "multiply", "minimum", "maximum")) and parts[
-            0
-        ].size == tensor.size:
-            if simple := self._with_constant(tensor, parts[0], compact(parts[1])):
+        if is_map(tensor, "add", "multiply") and not any(map(is_constant, tensor.args)):
+            combine = self._sum if is_map(tensor, "add") else self._times
+            return combine(tensor, *self._pair(tensor))
+        if parts := with_constant(tensor, "add", "multiply", "minimum", "maximum"):
+            operand, values = parts
+            if simple := self._with_constant(tensor, operand, compact(values)):
                 return simple
-        elif is_map(tensor, "add", "multiply") and not any(map(is_constant, tensor.args)):
-            return (self._sum if is_map(tensor, "add") else self._times)(tensor, *self._pair(tensor))
         return self._copied(tensor)
 
     def _copied(self, tensor: Tensor) -> Affine:
@@ -117,26 +125,26 @@ class NetworkDesign(StoringDesign):
             return x.having(times(x.tensor, values), x.scale)
         return None
 
-    def _pair(self, tensor: Tensor) -> tuple[tuple[Tensor, Affine], tuple[Tensor, Affine]]:
+    def _pair(self, tensor: Tensor) -> tuple[_Operand, _Operand]:
         """Both operands, first the one whose layer goes on. A kernel has one sum, so the other's ends."""
         # Only a long sum hides the time that it takes to load the other operand.
-        first, second = sorted(
-            ((arg, self.read(tensor, arg)) for arg in tensor.args),
-            key=lambda pair: (pair[0].size, pair[1].bits is None, pair[1].terms),
+        first, (source, held) = sorted(
+            (_Operand(arg, self.read(tensor, arg)) for arg in tensor.args),
+            key=lambda x: (x.source.size, x.held.bits is None, x.held.terms),
             reverse=True,
         )
         is_own_function = tensor in self.structure.argument
-        if second[1].terms and second[0].size == tensor.size and not is_own_function:
-            second = second[0], self.read(tensor, second[0], stored=True)
-        if first[1].terms and second[1].bits is not None:
-            in_memory = Tensor(ops.Narrow(None, VALUE_BITS, stored=True), [second[1].tensor], second[0].shape)
-            second = second[0], self.noted(second[0], replace(second[1], tensor=in_memory))
-        return first, second
+        if held.terms and source.size == tensor.size and not is_own_function:
+            held = self.read(tensor, source, stored=True)
+        if first.held.terms and held.bits is not None:
+            in_memory = Tensor(ops.Narrow(None, VALUE_BITS, stored=True), [held.tensor], source.shape)
+            held = self.noted(source, replace(held, tensor=in_memory))
+        return first, _Operand(source, held)
 
-    def _sum(self, tensor: Tensor, first: tuple[Tensor, Affine], second: tuple[Tensor, Affine]) -> Affine:
-        a, b = first[1], second[1]
-        if second[0].size < tensor.size and second[0] in self.structure.after_product:
-            b = self.read(tensor, second[0], stored=True)
+    def _sum(self, tensor: Tensor, first: _Operand, second: _Operand) -> Affine:
+        a, b = first.held, second.held
+        if second.source.size < tensor.size and second.source in self.structure.after_product:
+            b = self.read(tensor, second.source, stored=True)
         error = error_for(self.level(tensor))
         end = self._after_limits(tensor)
         if (
@@ -184,15 +192,13 @@ class NetworkDesign(StoringDesign):
         is_limited = len(readers) == 1 and with_constant(readers[0], "minimum", "maximum")
         return self._after_limits(readers[0]) if is_limited and readers[0].shape == tensor.shape else tensor
 
-    def _times(self, tensor: Tensor, first: tuple[Tensor, Affine], second: tuple[Tensor, Affine]) -> Affine:
+    def _times(self, tensor: Tensor, first: _Operand, second: _Operand) -> Affine:
         # The second factor must have 16 bits, and narrowing it needs its calibrated range.
-        b = self.noted(
-            second[0],
-            second[1].real if second[1].bits is None and second[1].scale.ndim else second[1].centred,
-        )
+        has_channel_steps = second.held.bits is None and second.held.scale.ndim
+        b = self.noted(second.source, second.held.real if has_channel_steps else second.held.centred)
         if b.bits is None or b.bits > OPERAND_BITS:
             b = replace(b, tensor=b.tensor.narrow())
-        a = b if first[0] is second[0] else self.noted(first[0], first[1].centred)
+        a = b if first.source is second.source else self.noted(first.source, first.held.centred)
         return a.having(a.tensor * b.tensor, a.scale * b.scale)
 
     def _fold(self, tensor: Tensor, op: ops.Fold) -> Affine:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
+from accel.errors import InputWarning
 from accel.graph.computation import Computation, Sample
+from accel.quantisation.structure import is_stated
 
 WILD = 16.0
 """A sample is wild if its peak is this many times that of the samples that are not."""
@@ -25,7 +28,31 @@ def peaks(computation: Computation, samples: Sequence[Sample]) -> dict[str, np.n
     }
 
 
-def wild_samples(sizes: dict[str, np.ndarray]) -> list[int]:
+def without_wild(
+    computation: Computation, samples: Sequence[Sample], numbers: Sequence[int]
+) -> tuple[list[Sample], tuple[int, ...]]:
+    """The samples that are not wild, and the `numbers` of those that are, of which it warns.
+
+    In a large network, holding one wild value would cost every run many times the cycles.
+    """
+    sizes = {
+        name: each
+        for name, each in peaks(computation, samples).items()
+        if not is_stated(computation.inputs[name])
+    }
+    places = _wild_places(sizes) if all(np.isfinite(each).all() for each in sizes.values()) else []
+    wild = tuple(numbers[place] for place in places)
+    if wild:
+        warnings.warn(
+            f"calibration leaves out sample {', '.join(map(str, wild))}: its values are over {WILD:g} times "
+            "those of any other, and will be clipped if it is run",
+            InputWarning,
+            stacklevel=4,
+        )
+    return [sample for place, sample in enumerate(samples) if place not in places], wild
+
+
+def _wild_places(sizes: dict[str, np.ndarray]) -> list[int]:
     """The places of the few samples whose peaks stand far above all the others'."""
     found: set[int] = set()
     for each in sizes.values():

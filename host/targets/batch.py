@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from accel.host.targets.pictures.samples import PictureArray
 from accel.host.targets.samples import Stack
 from accel.ir.view import Shape
 from accel.quantisation.samples import representative
+
+if TYPE_CHECKING:
+    from accel.graph.computation import Computation
+    from accel.quantisation.result import Quantised
 
 CALIBRATION_SAMPLES = 500
 """More samples than this hardly widen a range."""
@@ -113,15 +117,26 @@ class Batch:
         """At most so many samples, evenly spaced."""
         return [self[run] for run in np.linspace(0, self.runs - 1, min(most, self.runs)).round().astype(int)]
 
+    def quantised(self, graph: Computation, bits: int | None, min_snr: float | None) -> Quantised:
+        """The graph, made right on these samples."""
+        from accel.quantisation.compiling import quantise
+
+        runs = self._calibrating_runs()
+        first_samples = [run * (self.rows or 1) for run in runs]
+        return quantise(graph, [self[run] for run in runs], bits, min_snr, first_samples)
+
     def for_calibration(self) -> list[dict[str, np.ndarray]]:
         """All samples or, of very many, evenly spaced ones and the most extreme arrays."""
+        return [self[run] for run in self._calibrating_runs()]
+
+    def _calibrating_runs(self) -> list[int]:
         sizes = {
             name: np.array([np.abs(x, dtype=np.float64).max(initial=0) for x in array])
             for name, array in self.arrays.items()
             if name not in self.pictures
         }
         most = math.ceil(CALIBRATION_SAMPLES / (self.rows or 1)) if self.pictures else CALIBRATION_SAMPLES
-        return [self[run] for run in representative(sizes, self.runs, most, EXTREME_SAMPLES)]
+        return representative(sizes, self.runs, most, EXTREME_SAMPLES)
 
     def joined(self, results: np.ndarray) -> np.ndarray:
         """Each run's result, with a batch axis like that of the user's arrays."""

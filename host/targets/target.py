@@ -130,12 +130,10 @@ class Target:
         Raises:
             PrecisionError: If the program cannot be made right on the samples.
         """
-        from accel.quantisation.compiling import quantise
-
         if self.graph is None or not (self.ranges or self.precision):
             return self
         bits = self.precision.design.calibration.bits if self.precision else None
-        precision = quantise(self.graph, self.samples.for_calibration(), bits, min_snr)
+        precision = self.samples.quantised(self.graph, bits, min_snr)
         return replace(self, program=precision.program, ranges=None, precision=precision, guessed=False)
 
     def errors(self, most: int = 1) -> list[TensorError]:

@@ -85,6 +85,14 @@ def test_one_wild_sample_does_not_ruin_the_rest(data, bits):
     assert np.delete(found.argmax(1) == labels, 7).sum() >= np.delete(right, 7).sum() - (bits == 8)
 
 
+def test_a_wild_sample_among_very_many_is_named_by_its_place_in_the_file(data):
+    with np.load(data / "onnx" / "kws_test_1000.npz") as arrays:
+        x = (arrays["x"].astype(np.float32) - 83) * np.float32(0.5847029)
+    x[901, 3, 2] = 1e6
+    with pytest.warns(accel.InputWarning, match="leaves out sample 901"):
+        accel.import_onnx(data / "onnx" / "dscnn_kws.onnx", x)
+
+
 def test_adaptive_rounding_beats_the_nearest_on_correlated_inputs():
     random = np.random.default_rng(0)
     mixing, exact = random.normal(size=(6, 48)), random.normal(size=(1, 16, 48))

@@ -23,7 +23,7 @@ from accel.host.targets.target import Target, seeded
 from accel.ir.format import OPERAND_BITS
 from accel.ir.program import Program
 from accel.ir.validate import LARGEST_TENSOR
-from accel.quantisation.compiling import by_own_scales, check_bits, quantise, unjudged
+from accel.quantisation.compiling import by_own_scales, check_bits, unjudged
 from accel.quantisation.stated import stated_ranges
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def import_network(
         elif graph and is_seeded:
             precision = unjudged(graph, batch.for_calibration(), bits)
         elif graph:
-            precision = quantise(graph, batch.for_calibration(), bits, min_snr)
+            precision = batch.quantised(graph, bits, min_snr)
     except PrecisionError as error:
         raise PrecisionError(f"{model.name}: {error}") from None
     except (GraphError, OverflowError) as error:

@@ -23,7 +23,6 @@ from accel.host.targets.sources.programs import seeded_inputs
 from accel.host.targets.sources.pytorch import import_torch, is_module
 from accel.host.targets.target import Target, on_seeded_data, seeded
 from accel.ir.program import Program
-from accel.quantisation.compiling import quantise
 from accel.quantisation.graph import Graph
 from accel.quantisation.structure import stated_format
 
@@ -58,7 +57,7 @@ def script_target(
     shapes = {key: x.shape for key, x in found.inputs.items()}
     stacks = named_samples(input_file, {key: Input(shape) for key, shape in shapes.items()}, pictures)
     batch = Batch.of(stacks, shapes, source_of(input_file))
-    precision = quantise(found, batch.for_calibration(), min_snr=min_snr)
+    precision = batch.quantised(found, None, min_snr)
     return Target(precision.program, batch[0], found, batch=batch, precision=precision, pictures=pictures)
 
 
