@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from accel.engine.commands import PHASE_BITS
-from accel.hdl.parts import delayed, named, pick, ram, registered, rotated
+from accel.hdl.parts import delayed, named, ram, registered, rotated, steered
 
 ELEMENT = signed(16)
 
@@ -31,13 +31,15 @@ class Buffer(wiring.Component):
 
     Element `e` lies in bank `e % banks`. With `phased`, the address ends in a phase that selects among planes
     `phase_pitch` apart. With `broadcast`, `same` gives every output the element at `address`. With `aligned`,
-    addresses are multiples of `banks` and there is no rotator.
+    addresses are multiples of `banks` and there is no rotator. With `skipping`, there are outputs for half
+    the banks, and `skip` gives them the elements at `address + 2 * i`. With `by_bank`, each element
+    comes out at its bank's place, for a user that has a crossbar anyway.
 
     Ports:
         write: One element a cycle through each of `slots` ports.
         enable: Low holds the whole read pipeline still.
-        address: With `phase_pitch` and `same`, what to read.
-        data: One element from each bank, `delay` cycles later.
+        address: With `phase_pitch`, `same` and `skip`, what to read.
+        data: The elements, `delay` cycles later.
     """
 
     delay = 4
@@ -52,9 +54,12 @@ class Buffer(wiring.Component):
         phased: bool = False,
         broadcast: bool = False,
         aligned: bool = False,
+        skipping: bool = False,
+        by_bank: bool = False,
     ) -> None:
         self.words, self.banks, self.shape = words, banks, shape
-        self.phased, self.broadcast, self.aligned = phased, broadcast, aligned
+        self.phased, self.broadcast, self.aligned, self.skipping = phased, broadcast, aligned, skipping
+        self.rotates = not (aligned or by_bank)
         self.bits = (words - 1).bit_length()
         super().__init__(
             {
@@ -63,7 +68,8 @@ class Buffer(wiring.Component):
                 "address": In(self.bits + PHASE_BITS * phased),
                 "phase_pitch": In(self.bits),
                 "same": In(1),
-                "data": Out(shape).array(banks),
+                "skip": In(1),
+                "data": Out(shape).array(banks // 2 if skipping else banks),
             }
         )
 
@@ -96,11 +102,33 @@ class Buffer(wiring.Component):
             with m.If(self.enable):
                 banks.append(registered(m, read.data, f"word{bank}"))
 
-        if self.broadcast:
-            banks = [pick(Mux(same, first, first + i)[:bank_bits], banks) for i in range(self.banks)]
-        elif not self.aligned:
-            banks = rotated(m, banks, first, "turned")
+        if self.skipping:
+            banks = self._halved(m, banks, start)
+        elif self.broadcast:
+            amounts = [Mux(same, first - i, first)[:bank_bits] for i in range(self.banks)]
+            banks = rotated(m, banks, amounts, "turned")
+        elif self.rotates:
+            banks = rotated(m, banks, [first] * self.banks, "turned")
         with m.If(self.enable):
             banks = [registered(m, value, f"element{i}") for i, value in enumerate(banks)]
         m.d.comb += [output.eq(value) for output, value in zip(self.data, banks)]
         return m
+
+    def _halved(self, m: Module, banks: list[Any], start: Any) -> list[Any]:
+        """The half of the banks that a read reaches, in order. Choosing them first halves the rotator."""
+        half = self.banks // 2
+        bits = exact_log2(half)
+        with m.If(self.enable):
+            skip = delayed(m, self.skip, 2, "skip")
+            first = registered(m, start[: bits + 1], "early")
+            amount = registered(m, Mux(skip, first[1:], first[:bits]), "amount")
+            seconds = [
+                registered(m, Mux(skip, first[0], first[bits] ^ (first[:bits] > i)), f"second{i}")
+                for i in range(half)
+            ]
+            skip = registered(m, skip, "skips")
+        reached = [
+            steered(m, second, [(~skip, *banks[i::half]), (skip, *banks[2 * i : 2 * i + 2])], f"reached{i}")
+            for i, second in enumerate(seconds)
+        ]
+        return rotated(m, reached, [amount] * half, "turned")

@@ -10,6 +10,8 @@ from amaranth.lib import data, fifo, memory, stream
 
 NARROW_QUEUE_BITS = 8
 """A queue up to this wide is read without a register."""
+CHAINED_CHOICES = 8
+"""The choices that `selected` takes in one chain. Synthesis flattens a longer one into more logic."""
 
 
 def registered(m: Module, value: Any, name: str, shape: Any = None) -> Signal:
@@ -56,12 +58,45 @@ def pick(index: Value, choices: Sequence[Any]) -> Any:
     return choices[0]
 
 
-def rotated(m: Module, values: Sequence[Any], amount: Value, name: str) -> list[Any]:
-    """Element `i` of the result is `values[i + amount]`, cyclically."""
-    for power, bit in enumerate(amount):
+def steered(m: Module, steer: Any, pairs: Sequence[tuple[Any, Any, Any]], name: str) -> Signal:
+    """Of the one `(active, first, second)` that is active, the second if `steer` is set and else the first.
+
+    With none active, every bit is `steer`. The wire that carries the choice from pair to pair also carries
+    `steer`, so a pair costs one LUT of four inputs for each bit, where a tree of two-way choices takes two.
+    """
+    width = len(pairs[0][1])
+    value = steer.replicate(width)
+    for place, (active, first, second) in enumerate(pairs):
+        value = named(m, Mux(active, value & second | ~value & first, value), f"{name}_{place}", width)
+    return value
+
+
+def selected(m: Module, index: Value, choices: Sequence[Value], name: str) -> Any:
+    """`choices[index]` of wide values, a power of two of them, with `index` as it was a cycle ago."""
+    if len(choices) == 1:
+        return choices[0]
+    result: Any = 0
+    for first in range(0, len(choices), CHAINED_CHOICES):
+        evens = range(first, min(first + CHAINED_CHOICES, len(choices)), 2)
+        steer = registered(m, index.matches(*(even + 1 for even in evens)), f"{name}_odd{first}")
+        pairs = [
+            (registered(m, index[1:] == even // 2, f"{name}_pair{even}"), choices[even], choices[even + 1])
+            for even in evens
+        ]
+        result = result | steered(m, steer, pairs, f"{name}_{first}")
+    return result
+
+
+def rotated(m: Module, values: Sequence[Any], amounts: Sequence[Value], name: str) -> list[Any]:
+    """Element `i` of the result is `values[i + amounts[i]]`, cyclically.
+
+    The amounts must all be equal, or all lead to the same element.
+    """
+    for power in range(len(amounts[0])):
+        moved = [*values[1 << power :], *values[: 1 << power]]
         values = [
-            named(m, Mux(bit, values[(i + (1 << power)) % len(values)], values[i]), f"{name}_{power}_{i}")
-            for i in range(len(values))
+            named(m, Mux(amount[power], far, near), f"{name}_{power}_{i}")
+            for i, (amount, far, near) in enumerate(zip(amounts, moved, values))
         ]
     return list(values)
 

@@ -126,6 +126,7 @@ def performance_report(
         "changes": changes,
         "changes_cropped": bool(changes) and part is not program,
         "multipliers": config.multipliers,
+        "peak_macs": config.multipliers,
         "layers": layers,
         "resources": resources,
         "blocks": predict_blocks(config, board.family),

@@ -11,18 +11,20 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from accel.compiler.issue.contractions import ContractionIssuer
 from accel.compiler.issue.encode import Encoder
+from accel.compiler.issue.groups import GroupIssuer
 from accel.compiler.issue.maps import MapIssuer
 from accel.compiler.issue.routines import LaneIssuer
 from accel.compiler.issue.schedule import schedule
 from accel.compiler.issue.traffic import Traffic
 from accel.compiler.memory import Aliases, MemoryMap, to_planes
-from accel.compiler.planning import choose_tilings
-from accel.compiler.tiling.tilings import ArrayTiling, LaneTiling, Tiling
+from accel.compiler.planning import plan
+from accel.compiler.tiling.tilings import ArrayTiling, GroupTiling, LaneTiling, Tiling
 from accel.engine.commands import (
     FETCH_AHEAD,
     LARGEST_PAYLOAD,
@@ -45,6 +47,12 @@ LONGEST_BASIC_BLOCK = 100_000
 
 BARRIER_CYCLES = 100
 """About what a jump costs: the pipelines empty, and fetching starts again."""
+
+ISSUERS: dict[type[Tiling], Any] = {
+    ArrayTiling: ContractionIssuer,
+    GroupTiling: GroupIssuer,
+    LaneTiling: MapIssuer,
+}
 
 
 @dataclass(frozen=True)
@@ -87,7 +95,7 @@ def compile_program(program: Program, config: EngineConfig) -> Image:
     ports = [port.buffer for port in program.ports.values()]
     _check_size(config, sum(buffer.size for buffer in program.buffers if buffer.role != "temporary"))
     _check_size(config, max(buffer.size for buffer in program.buffers))
-    tilings = {kernel: choose_tilings(config, kernel, aliases) for kernel, _ in kernels(program.steps)}
+    tilings = plan(config, [kernel for kernel, _ in kernels(program.steps)], aliases)
     block = FETCH_BURST * config.port_bytes
     memory = MemoryMap(
         _tiled_steps(program.steps, tilings), ports, aliases, start=FETCH_AHEAD * config.port_bytes
@@ -191,13 +199,7 @@ class _Writer:
     def _kernel(self, kernel: Kernel) -> None:
         for each in self.tilings[kernel]:
             self.traffic.begin_kernel()
-            assert isinstance(each, ArrayTiling | LaneTiling)
-            issuer = (
-                ContractionIssuer(self.lanes, each)
-                if isinstance(each, ArrayTiling)
-                else MapIssuer(self.lanes, each)
-            )
-            for _ in issuer.blocks():
+            for _ in ISSUERS[type(each)](self.lanes, each).blocks():
                 if len(self.traffic.commands) > LONGEST_BASIC_BLOCK:
                     self.flush()
                     self.encoder.barrier()

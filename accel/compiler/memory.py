@@ -9,6 +9,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from accel.engine.config import EngineConfig
 from accel.ir.format import VALUE_BITS
 from accel.ir.lifetimes import flattened, is_transient, lifetimes
 from accel.ir.placement import first_fit, round_up
@@ -24,6 +25,12 @@ def plane_count(buffer: Buffer) -> int:
 
 def element_bytes(buffer: Buffer) -> int:
     return min(buffer.dtype.itemsize, 2)
+
+
+def constant_bytes(config: EngineConfig, buffer: Buffer) -> int:
+    """Of an element that is packed ahead. Bytes less a zero point have nine bits, but only 256 values."""
+    is_offset_byte = config.transfer_bits == 8 and max(buffer.high, 0) - min(buffer.low, 0) < 256
+    return 1 if is_offset_byte else element_bytes(buffer)
 
 
 def stored_bytes(buffer: Buffer) -> int:

@@ -36,6 +36,8 @@ LANE_DELAY = 19
 """Cycles from the issue of a vector until the lanes write its result."""
 SUM_READ_DELAY = 4
 """And until they read its sums."""
+PACKED_DELAY = 4
+"""What an array with `packing` adds to both."""
 LANE_SPACING = 7
 """The fewest cycles from one lane command to the next."""
 PHASE_BITS = 2
@@ -113,6 +115,10 @@ def capacity(config: EngineConfig, memory: Memory) -> int:
     if memory is Memory.TABLE:
         return config.tables * TABLE_WORDS
     return getattr(config, f"{memory.name.lower()}_words")
+
+
+def lane_delay(config: EngineConfig) -> int:
+    return LANE_DELAY + PACKED_DELAY * (config.packing - 1)
 
 
 def address_bits(config: EngineConfig, memory: Memory) -> int:
@@ -210,7 +216,12 @@ def _steps(stream: str, levels: int, bits: int) -> list[Field]:
 
 
 def _transfer(
-    config: EngineConfig, words: int, first_register: int, launch: list[Field], *more: Field
+    config: EngineConfig,
+    words: int,
+    first_register: int,
+    launch: list[Field],
+    of_rows: Iterable[Field] = (),
+    rare: Iterable[Field] = (),
 ) -> Descriptor:
     chip, index = (words - 1).bit_length(), address_bits(config, Memory.INDEX) - 1
     step, counts = config.port_bytes.bit_length(), _counts(TRANSFER_LEVELS, min(chip, 10))
@@ -225,8 +236,8 @@ def _transfer(
             Field("stride", step, "Bytes from one element of a row to the next."),
         ],
         [Field("length", chip, "Elements in a row, less one."), counts[0]],
-        [Field("span", chip + step - 1, "Bytes from a row's first element to its last."), *more[:1]],
-        [*counts[1:], *more[1:]],
+        [Field("span", chip + step - 1, "Bytes from a row's first element to its last."), *of_rows],
+        [*counts[1:], *rare],
         *zip(_steps("address", TRANSFER_LEVELS, config.address_bits), _steps("chip", TRANSFER_LEVELS, chip)),
         [
             Field("index", index, "The first row's entry in the index memory."),
@@ -245,7 +256,10 @@ def _load(config: EngineConfig) -> Descriptor:
     pitch = Field(
         "pitch", (words - 1).bit_length(), "On-chip distance of a row's elements: 1 modulo the slots."
     )
-    return _transfer(config, words, 0x20, launch, pitch, _wait("after_store", "the store unit"))
+    of_rows = [pitch]
+    if config.transfer_bits == 8:
+        of_rows.append(Field("negative", 8, "The least byte that `signed` makes negative, usually 128."))
+    return _transfer(config, words, 0x20, launch, of_rows, [_wait("after_store", "the store unit")])
 
 
 def _store(config: EngineConfig) -> Descriptor:
@@ -255,9 +269,12 @@ def _store(config: EngineConfig) -> Descriptor:
 
 def _matrix(config: EngineConfig) -> Descriptor:
     a, b = address_bits(config, Memory.A), address_bits(config, Memory.B)
+    launch = [_wait("after", "the load unit"), Field("depth", 3, "How many inner loops are summed over.")]
+    if config.b_stride > 1:
+        launch.append(_flag("b_skips", "The columns take every second element of `B`."))
     return Descriptor(
         0x40,
-        [_wait("after", "the load unit"), Field("depth", 3, "How many inner loops are summed over.")],
+        launch,
         [
             Field("a", a, "The first address in `A`."),
             Field("b", b, "The first address in `B`, with its phase."),

@@ -49,8 +49,18 @@ class EngineConfig:
     """The size of the memory behind the port, which simulation enforces."""
     extension: int = 0
     """The digest of the primitives that `with_primitives` has added to the lanes, or 0."""
+    operand_bits: int = 16
+    """The width of `A`, `B` and the array's operands. Products of wider values run on the lanes."""
+    packing: int = 1
+    """The multiply-adds that each of the array's multipliers does in a cycle: 1, or 2."""
+    transfer_bits: int = 16
+    """The narrowest elements of which a load or a store moves a whole port word a cycle: 16, or 8."""
+    b_stride: int = 1
+    """With 2, `B` has twice the banks, and can give the array every second element."""
+    multiplier_bits: int = 18
+    """The wider input of the FPGA's multiplier blocks, to which the lanes cut their factors."""
     primitives: InitVar[tuple[Primitive, ...]] = ()
-    """Their code, which is kept if it has that digest. It is no field, so the fields are plain numbers."""
+    """The code of `extension`, kept if it has that digest. It is no field: fields are plain numbers."""
 
     def __post_init__(self, primitives: tuple[Primitive, ...]) -> None:
         if primitives and extension_of(primitives) == self.extension:
@@ -67,7 +77,10 @@ class EngineConfig:
             "rows": (2, 64),
             "columns": (2, 64),
             "lanes": (2, self.columns),
-            "port_bits": (32, 16 * min(self.lanes, self.rows, 16)),
+            "packing": (1, 2),
+            "b_stride": (1, 2),
+            "transfer_bits": (8, 16),
+            "port_bits": (32, self.transfer_bits * min(self.lanes, self.rows, 16)),
             "max_burst": (FETCH_BURST, min(AXI_LONGEST_BURST, AXI_PAGE_BYTES * 8 // self.port_bits)),
             "read_ahead": (8, 2048),
             "queue_words": (4, 256),
@@ -83,7 +96,7 @@ class EngineConfig:
         tile = self.rows * self.columns
         sizes = {
             "a_words": (self.rows, 8 * self.rows, 1 << 18),
-            "b_words": (self.columns, 8 * self.columns, 1 << 18),
+            "b_words": (self.b_banks, 8 * self.columns, 1 << 18),
             "x_words": (self.lanes, 2 * tile, 1 << 16),
             "y_words": (self.lanes, 2 * tile, 1 << 16),
             "z_words": (self.lanes, 2 * tile, 1 << 16),
@@ -93,7 +106,9 @@ class EngineConfig:
             "mask_words": (self.lanes, 2 * self.columns, 1 << 16),
             "index_words": (2, 4 * self.lanes, 1 << 12),
             "sum_bits": (1, self.accumulator_bits, 48),
-            "accumulator_bits": (1, 36, 48),
+            "operand_bits": (1, 9, 16),
+            "accumulator_bits": (1, 2 * self.operand_bits + 4, 48),
+            "multiplier_bits": (1, 18, 27),
             "tables": (1, 1, 16),
             "port_percent": (1, 1, 100),
         }
@@ -105,8 +120,12 @@ class EngineConfig:
 
     @property
     def multipliers(self) -> int:
-        """Those of the array, by which utilisation is counted."""
+        """The array's multiply-adds a cycle, by which utilisation is counted."""
         return self.rows * self.columns
+
+    @property
+    def b_banks(self) -> int:
+        return self.columns * self.b_stride
 
     @property
     def port_bytes(self) -> int:
@@ -114,8 +133,8 @@ class EngineConfig:
 
     @property
     def port_elements(self) -> int:
-        """The 16-bit elements in a port word, which is what a transfer moves in a cycle."""
-        return self.port_bits // 16
+        """The most elements that a transfer moves in a cycle."""
+        return self.port_bits // self.transfer_bits
 
     @property
     def address_bits(self) -> int:
@@ -276,6 +295,27 @@ PRESETS = {
 PRESETS["icepi_zero"] = PRESETS["tiny"].replace(
     a_words=4096, b_words=4096, sum_words=2048, memory_bytes=32 << 20
 )
+PRESETS["edge"] = EngineConfig(
+    rows=8,
+    columns=16,
+    lanes=8,
+    port_bits=64,
+    a_words=32768,
+    b_words=65536,
+    x_words=4096,
+    y_words=4096,
+    z_words=4096,
+    out_words=8192,
+    sum_words=4096,
+    wide_sum_words=4096,
+    accumulator_bits=24,
+    mask_words=1024,
+    memory_bytes=32 << 20,
+    operand_bits=9,
+    packing=2,
+    transfer_bits=8,
+    b_stride=2,
+)
 DEFAULT_PRESET = "de2i150"
 
 
@@ -283,9 +323,9 @@ def load_engine(engine: str | Path | EngineConfig | None = None) -> EngineConfig
     """An engine's configuration, from a preset or a file.
 
     Args:
-        engine: A preset's name (`tiny`, `de2i150`, `ulx3s`, `icepi_zero` or `large`), or a TOML file whose
-            keys change the preset that its `base` names. A configuration is returned as it is. The default is
-            `de2i150`.
+        engine: A preset's name (`tiny`, `de2i150`, `ulx3s`, `icepi_zero`, `large` or `edge`), or
+            a TOML file whose keys change the preset that its `base` names. A configuration is returned as it
+            is. The default is `de2i150`.
 
     Returns:
         The configuration. It is immutable: `replace` and `with_primitives` make others from it.

@@ -105,7 +105,7 @@ class BasicBlock:
     """The words from a jump's target to the next jump. The engine is idle at both ends.
 
     `alignments` divide the dynamic offsets of its kernels, in their order. `last_stores` are the stores that
-    end a kernel.
+    end a kernel. `tile_cycles` is the array's time for one tile of each matrix command.
     """
 
     def __init__(self, config: EngineConfig, words: np.ndarray, alignments: Sequence[int] = ()) -> None:
@@ -115,6 +115,7 @@ class BasicBlock:
         self.units = [Commands(descriptors(config)[unit], registers, payloads) for unit in Unit]
 
         matrix, lanes = self.units[Unit.MATRIX], self.units[Unit.LANES]
+        self.tile_cycles = matrix.group + -matrix.group % config.packing
         # A run ends wherever a matrix command or a drain does.
         made = np.cumsum(matrix.turns // matrix.group)
         drained = np.cumsum(lanes.turns // lanes.group * (lanes.field("a") == Source.ARRAY))

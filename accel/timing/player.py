@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from accel.engine.commands import FETCH_AHEAD, LANE_DELAY, LANE_SPACING, WORD_BYTES, Control, Memory, Unit
+from accel.engine.commands import FETCH_AHEAD, LANE_SPACING, WORD_BYTES, Control, Memory, Unit, lane_delay
 from accel.engine.config import FETCH_BURST
 from accel.timing.blocks import BasicBlock, block_words, rows_of, union
 from accel.timing.bursts import Burst, bursts
@@ -235,7 +235,11 @@ class Player:
         drains = self.basic_block.units[Unit.LANES].group
         mine = slice(self._run, runs.matrix.searchsorted(part.stop))
         tiles = enumerate(rows_of(runs.tiles[mine], drains[runs.lanes[mine]]))
-        columns = (commands.lengths[part], self._waits(Unit.MATRIX, "after", Unit.LOAD), commands.group[part])
+        columns = (
+            commands.lengths[part],
+            self._waits(Unit.MATRIX, "after", Unit.LOAD),
+            self.basic_block.tile_cycles[part],
+        )
         start, free = -inf, 0.0
         rows = rows_of(*columns, self._run_counts(Unit.MATRIX, runs.matrix))
         for number, (words, loads, depth, count) in enumerate(rows, 1):
@@ -262,7 +266,7 @@ class Player:
             self.parts[Unit.LANES],
             self.basic_block.runs,
         )
-        depths = self.basic_block.units[Unit.MATRIX].group
+        depths = self.basic_block.tile_cycles
         mine = slice(self._run, runs.lanes.searchsorted(part.stop))
         tiles = enumerate(rows_of(runs.tiles[mine], depths[runs.matrix[mine]]), 1)
         columns = (
@@ -273,7 +277,7 @@ class Player:
             commands.turns[part],
             commands.group[part],
         )
-        start, first, free = -inf, -inf, 0.0
+        start, first, free, delay = -inf, -inf, 0.0, lane_delay(self.config)
         rows = rows_of(*columns, self._run_counts(Unit.LANES, runs.lanes))
         for number, (words, loads, stores, fence, vectors, drain, count) in enumerate(rows, 1):
             ready = max(
@@ -281,7 +285,7 @@ class Player:
                 start + words,
                 (yield self.ends[Unit.LOAD], loads) + LOAD_DELAY,
                 (yield self.ends[Unit.STORE], stores),
-                free + LANE_DELAY if fence else 0,
+                free + delay if fence else 0,
             )
             start = free = max(ready + START_DELAY, first + LANE_SPACING - 1, free)
             self.starts[Unit.LANES].append(start)
@@ -298,7 +302,7 @@ class Player:
                     free = max(captured + depth, free) + (length - 2) * max(depth, drain) + drain
                     self.working.append((free - (length - 1) * drain + 1, free + 1))
                 self._released.append(free)
-            self.ends[Unit.LANES].append(free + LANE_DELAY)
+            self.ends[Unit.LANES].append(free + delay)
 
     def finish(self) -> float:
         """When the next basic block is first fetched, or the run ends. Words fetched ahead are dropped."""

@@ -87,7 +87,7 @@ def _work(basic_block: BasicBlock, memory: MemoryModel, edges: np.ndarray) -> tu
     def summed(values: np.ndarray, firsts: np.ndarray) -> np.ndarray:
         return np.diff(np.append(0, np.cumsum(values))[firsts])
 
-    array = summed(runs.tiles * units[Unit.MATRIX].group[runs.matrix], runs.lanes.searchsorted(edges))
+    array = summed(runs.tiles * basic_block.tile_cycles[runs.matrix], runs.lanes.searchsorted(edges))
     columns = [array, summed(units[Unit.LANES].turns, edges), np.diff(cuts)]
     events = np.diff(cuts) / WORDS_PER_EVENT
     for commands in (units[Unit.LOAD], units[Unit.STORE]):

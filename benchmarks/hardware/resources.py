@@ -24,7 +24,7 @@ from accel.reports.resources import logic, predict_resources
 from benchmarks.hardware.engines import named_engine
 from benchmarks.timing import print_table
 
-FITTING = [PRESETS["de2i150"], PRESETS["tiny"]]
+FITTING = [PRESETS["de2i150"], PRESETS["tiny"], PRESETS["edge"]]
 HELD_OUT = "4,10,12,17,large"
 
 FIRST = next(iter(FAMILIES))

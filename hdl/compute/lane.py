@@ -7,28 +7,28 @@ stage that a pass does not need lets the value through.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
 from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from accel.engine.commands import COEFFICIENT_BITS, FACTOR_BITS, Clamp, Descriptor, Source
+from accel.engine.commands import COEFFICIENT_BITS, FACTOR_BITS, Clamp, Source, Unit, descriptors
+from accel.engine.config import EngineConfig
 from accel.hdl.buffer import ELEMENT
-from accel.hdl.parts import delay_line, delayed, named, pick, registered
+from accel.hdl.compute.arithmetic import VALUE, Arithmetic
+from accel.hdl.parts import delay_line, delayed, either, named, registered, steered
 from accel.ir.format import VALUE_BITS
-from accel.ir.primitives import Primitive
 
-VALUE = signed(VALUE_BITS)
-PART_BITS = 17
-"""Wide factors are cut into unsigned parts that 18 x 18 multiplier blocks take."""
+Choice = tuple[tuple[Source, ...], Any]
+"""The sources that give an operand this value."""
 
 STAGES = {
-    0: ("a", "b", "m", "c", "n", "d", "s", "m_fixed", "c_fixed", "n_fixed", "d_fixed"),
+    -1: ("a", "b", "m", "c", "n", "d", "s"),
+    0: ("m_fixed", "c_fixed", "n_fixed", "d_fixed"),
     1: ("bit_length", "negate_m", "shift", "negate_s", "double_s"),
-    5: ("round",),
-    6: ("primitive",),
+    5: ("round", "primitive"),
     7: ("clamp", "low", "high"),
     12: ("lookup", "table_shift"),
 }
@@ -51,8 +51,8 @@ class Lane(wiring.Component):
 
     delay = 13
 
-    def __init__(self, descriptor: Descriptor, primitives: Sequence[Primitive]) -> None:
-        self.primitives = primitives
+    def __init__(self, config: EngineConfig) -> None:
+        self.config, descriptor = config, descriptors(config)[Unit.LANES]
         fields = [descriptor.fields[name] for names in STAGES.values() for name in names]
         super().__init__(
             {
@@ -74,55 +74,76 @@ class Lane(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m, settings = Module(), self.settings
-        a = self._operand(m, "a", VALUE, 0, array=True)
-        b = self._operand(m, "b", VALUE, 0)
-        factor = self._operand(m, "m", signed(FACTOR_BITS), settings.m_fixed)
-        c = self._operand(m, "c", ELEMENT, settings.c_fixed)
-        n = self._operand(m, "n", signed(COEFFICIENT_BITS), settings.n_fixed)
-        d = self._operand(m, "d", VALUE, settings.d_fixed)
-        s = self._operand(m, "s", Shape(6), 0)
+        a = self._operand(m, "a", VALUE, Source.ARRAY, self.array)
+        b = self._operand(m, "b", VALUE)
+        factor = self._operand(m, "m", signed(FACTOR_BITS), Source.FIXED, settings.m_fixed)
+        c = self._operand(m, "c", ELEMENT, Source.FIXED, settings.c_fixed)
+        n = self._operand(m, "n", signed(COEFFICIENT_BITS), Source.FIXED, settings.n_fixed)
+        d = self._operand(m, "d", VALUE, Source.FIXED, settings.d_fixed)
+        s = self._operand(m, "s", Shape(6))
 
         total = registered(m, Mux(settings.bit_length, _bit_length(m, a), a + b), "total", VALUE)
         s = Mux(settings.double_s, s << 1, s)
         amount = registered(m, _negated(s, settings.negate_s) + settings.shift, "amount", 6)
-        main = _product(
-            m, total, registered(m, _negated(factor, settings.negate_m), "factor", factor.shape()), "main"
-        )
-        side = registered(m, _product(m, n, c, "side"), "side", VALUE)
+        factor = registered(m, _negated(factor, settings.negate_m), "factor", factor.shape())
+        # The parts of a wide factor are unsigned, and a multiplier block's inputs are signed.
+        part_bits = self.config.multiplier_bits - 1
+        main = _product(m, total, factor, part_bits, "main")
+        side = registered(m, _product(m, n, c, part_bits, "side"), "side", VALUE)
         linear = registered(m, main + side, "linear", VALUE)
 
         # One extra low bit keeps the last bit shifted out, which decides the rounding.
         shifted = registered(m, (linear << 1) >> delayed(m, amount, 2, "amount"), "shifted")
         rounded = registered(m, (shifted >> 1) + (shifted[0] & settings.round), "rounded", VALUE)
-        combined = self._arithmetic(
-            m, rounded, delay_line(m, d, FEEDBACK_STAGE - 1, "d"), delayed(m, c[0], 5, "condition")
-        )
-        m.d.comb += self.result.eq(self._table(m, self._clamp(m, combined)))
+        m.submodules.arithmetic = arithmetic = Arithmetic(self.config.alu)
+        m.d.comb += [
+            arithmetic.primitive.eq(settings.primitive),
+            arithmetic.d.eq(delay_line(m, d, FEEDBACK_STAGE - 1, "d")),
+            arithmetic.feedback.eq(self.feedback),
+            arithmetic.value.eq(rounded),
+            arithmetic.condition.eq(delayed(m, c[0], 5, "condition")),
+            arithmetic.combine.eq(self.combine),
+        ]
+        combined = arithmetic.result
+
+        # What is clamped or looked up has 16 bits, so the others go round both stages.
+        short = self._table(m, self._clamp(m, combined))
+        is_short = delayed(m, settings.clamp != Clamp.OFF, 5, "clamps") | settings.lookup
+        upper = Mux(is_short, short[-1].replicate(VALUE_BITS - 16), delayed(m, combined[16:], 5, "upper"))
+        m.d.comb += self.result.eq(registered(m, Cat(short, upper), "result"))
         return m
 
-    def _operand(self, m: Module, name: str, shape: Shape, fixed: Any, *, array: bool = False) -> Signal:
-        sources = {
-            Source.FIXED: fixed,
-            Source.ARRAY: self.array if array else fixed,
-            Source.SUM0: self.sums[0],
-            Source.SUM1: self.sums[1],
-            Source.X: self.x,
-            Source.Y: self.y,
-            Source.Z: self.z,
-            Source.YZ: Cat(self.y, self.z).as_signed() if shape.width > 16 else self.z,
-        }
-        return registered(
-            m, pick(getattr(self.settings, name), list(sources.values())), f"operand_{name}", shape
-        )
+    def _operand(
+        self, m: Module, name: str, shape: Shape, own: Source | None = None, own_value: Any = None
+    ) -> Signal:
+        """The value of the operand's source, or zero. Only this operand can read `own`.
 
-    def _arithmetic(self, m: Module, value: Signal, d: Signal, condition: Signal) -> Signal:
-        other = Signal(VALUE, reset_less=True)
-        results = [each.amaranth(value, other, condition) for each in self.primitives if each.amaranth]
-        result = named(
-            m, Mux(self.combine, pick(self.settings.primitive, results), value), "combining", VALUE
-        )
-        m.d.sync += other.eq(Mux(self.feedback, result, d))
-        return registered(m, result, "combined")
+        Each 16 bits are chosen apart, since fewer sources reach the higher ones, and a sign fills the rest.
+        """
+        source = getattr(self.settings, name)
+
+        def among(*groups: tuple[Source, ...]) -> Signal:
+            return registered(m, source.matches(*itertools.chain(*groups)), f"{name}_from")
+
+        with_own: list[Choice] = [((own,), own_value)] if own is not None else []
+        sums: list[Choice] = [((Source.SUM0,), self.sums[0]), ((Source.SUM1,), self.sums[1])]
+        loaded: list[Choice] = [((Source.X,), self.x), ((Source.Y, Source.YZ), self.y), ((Source.Z,), self.z)]
+        negative = either((among(names[:1]), value[-1]) for names, value in loaded)
+        signs = [Const(0), negative, negative | among((Source.YZ,)) & self.z[-1]]
+        reaching: list[list[Choice]] = [loaded, [((Source.YZ,), self.z)], []]
+        pieces = []
+        for low, halves, sign in zip(range(0, shape.width, 16), reaching, signs):
+            width = min(16, shape.width - low)
+            choices = [(names, value[low : low + width]) for names, value in sums + with_own]
+            choices += [(names, value[:width]) for names, value in halves]
+            pairs = zip(choices[::2], [*choices[1::2], choices[-1]])
+            links = [(among(one[0], two[0]), one[1], two[1]) for one, two in pairs]
+            chosen = steered(m, among(*(names for names, _ in choices[1::2])), links, f"{name}{low}")
+            # The sign goes to the flip-flops' set pin, which takes no logic if they also start as ones.
+            ones = (1 << width) - 1
+            pieces.append(Signal(width, name=f"{name}_bits{low}", init=ones, reset_less=True))
+            m.d.sync += pieces[-1].eq(Mux(sign, ones, chosen))
+        return named(m, Cat(pieces), f"operand_{name}", shape)
 
     def _clamp(self, m: Module, value: Signal) -> Signal:
         """The limits have 16 bits, so the value's other bits only need to be compared with its sign."""
@@ -132,7 +153,7 @@ class Lane(wiring.Component):
         under = named(m, enabled & Mux(beyond, value[-1], short < settings.low), "under")
         over = named(m, enabled & Mux(beyond, ~value[-1], settings.high < short), "over")
         m.d.sync += self.saturated.eq((settings.clamp == Clamp.COUNTED) & (under | over))
-        return registered(m, Mux(under, settings.low, Mux(over, settings.high, value)), "clamped", VALUE)
+        return registered(m, Mux(under, settings.low, Mux(over, settings.high, short)), "clamped", ELEMENT)
 
     def _table(self, m: Module, value: Signal) -> Signal:
         """The value's high byte picks a segment, and its low byte interpolates, as `interpolate` defines."""
@@ -151,19 +172,19 @@ class Lane(wiring.Component):
             (exact >> 8) >> self.settings.table_shift,
             registered(m, sloping, "bypassed"),
         )
-        return registered(m, result, "result", VALUE)
+        return named(m, result, "short", ELEMENT)
 
 
 def _negated(value: Any, negate: Any) -> Any:
     return (value ^ negate.replicate(len(value))) + negate
 
 
-def _product(m: Module, wide: Signal, narrow: Signal, name: str) -> Any:
+def _product(m: Module, wide: Signal, narrow: Signal, part_bits: int, name: str) -> Any:
     """`wide * narrow` modulo `2**48`, a cycle later."""
     total: Any = 0
-    for low in range(0, len(wide), PART_BITS):
-        part = wide[low : low + PART_BITS]
-        part = part.as_signed() if low + PART_BITS >= len(wide) else part
+    for low in range(0, len(wide), part_bits):
+        part = wide[low : low + part_bits]
+        part = part.as_signed() if low + part_bits >= len(wide) else part
         width = min(len(part) + len(narrow), VALUE_BITS - low)
         partial = registered(m, part * narrow, f"{name}_{low}", signed(width))
         total = Cat(total[:low], (total >> low) + partial).as_signed() if low else partial

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -21,25 +21,21 @@ from accel.engine.commands import (
     Unit,
     capacity,
     descriptors,
+    lane_delay,
 )
 from accel.engine.config import EngineConfig
 from accel.hdl.buffer import ELEMENT, Buffer, fill, write_signature
 from accel.hdl.compute import lane as datapath
+from accel.hdl.compute.array import array_type
 from accel.hdl.compute.lane import Lane
-from accel.hdl.compute.matrix import CELL_DELAY, drain_signature
+from accel.hdl.compute.matrix import cell_delay, drain_signature
 from accel.hdl.compute.memories import Sums, Tables
-from accel.hdl.parts import delayed, flag_pipeline, kept, named, registered
+from accel.hdl.parts import delayed, flag_pipeline, kept, named, registered, rotated
 from accel.hdl.sequencer import Sequencer, word_layout
-
-SOURCE_STAGE = CELL_DELAY + 1
-"""Stages count from the cycle that issues an element. Its operands reach the lanes at this one."""
-
-if (SOURCE_STAGE - 2, SOURCE_STAGE + Lane.delay) != (SUM_READ_DELAY, LANE_DELAY):
-    raise RuntimeError("the lanes' pipeline no longer has the delays that accel.engine.commands declares")
 
 
 class Lanes(wiring.Component):
-    """A vector of `lanes` elements a cycle, written `LANE_DELAY` cycles after it is issued.
+    """A vector of `lanes` elements a cycle, written `lane_delay` cycles after it is issued.
 
     Commands follow each other through the pipeline with no gap. Their settings travel beside the first
     element, in hops of `LANE_SPACING` stages, so commands must start at least that far apart.
@@ -57,6 +53,11 @@ class Lanes(wiring.Component):
 
     def __init__(self, config: EngineConfig) -> None:
         self.config, self.descriptor = config, descriptors(config)[Unit.LANES]
+        # Stages count from the cycle that issues an element. Its operands reach the lanes at this one.
+        self.source_stage = cell_delay(config) + array_type(config).read_delay
+        self.delay = self.source_stage + Lane.delay
+        if (self.delay, Sums.delay + Lane.delay) != (lane_delay(config), LANE_DELAY - SUM_READ_DELAY):
+            raise RuntimeError("the lanes' pipeline does not have the delays that the compiler plans for")
         self.sequencer = Sequencer(
             self.descriptor, streams=(*LANE_STREAMS, "out"), queue_words=config.queue_words
         )
@@ -84,8 +85,8 @@ class Lanes(wiring.Component):
         m.submodules.sequencer = self.sequencer
         wiring.connect(m, wiring.flipped(self.words), self.sequencer.words)
         self._issue(m)
-        lanes = [Lane(self.descriptor, self.config.alu) for _ in range(self.config.lanes)]
-        stage = SOURCE_STAGE + datapath.FEEDBACK_STAGE
+        lanes = [Lane(self.config) for _ in range(self.config.lanes)]
+        stage = self.source_stage + datapath.FEEDBACK_STAGE
         reduces = self._setting(m, "reduce", stage - 1)
         feedback = registered(m, reduces & ~self._opening[stage - 1], "feedback")
         opens = delayed(m, reduces & self._opening[stage - 1], 1, "opens")
@@ -99,7 +100,7 @@ class Lanes(wiring.Component):
             ]
         for stage, names in datapath.STAGES.items():
             for name in names:
-                value = self._setting(m, name, SOURCE_STAGE + stage)
+                value = self._setting(m, name, self.source_stage + stage)
                 m.d.comb += [getattr(lane.settings, name).eq(value) for lane in lanes]
         self._operands(m, lanes)
         self._sums(m, lanes)
@@ -122,13 +123,13 @@ class Lanes(wiring.Component):
         with m.If(sequencer.starting):
             m.d.sync += fresh.eq(1)
 
-        self._valid = flag_pipeline(m, sequencer.advance, LANE_DELAY, "valid")
-        self._first = flag_pipeline(m, sequencer.advance & fresh, LANE_DELAY, "first")
-        self._opening = flag_pipeline(m, opening, LANE_DELAY, "opening")
+        self._valid = flag_pipeline(m, sequencer.advance, self.delay, "valid")
+        self._first = flag_pipeline(m, sequencer.advance & fresh, self.delay, "first")
+        self._opening = flag_pipeline(m, opening, self.delay, "opening")
         self._writing = flag_pipeline(
-            m, sequencer.advance & (group_ends | ~now.reduce), LANE_DELAY, "writing"
+            m, sequencer.advance & (group_ends | ~now.reduce), self.delay, "writing"
         )
-        last = flag_pipeline(m, sequencer.advance & sequencer.ending, LANE_DELAY, "last")
+        last = flag_pipeline(m, sequencer.advance & sequencer.ending, self.delay, "last")
         empty = ~sequencer.active & ~self._valid[1:].any()
         m.d.comb += [
             sequencer.clear.eq(
@@ -142,11 +143,13 @@ class Lanes(wiring.Component):
         ]
 
         cell = Signal.like(self.drain.cell, reset_less=True)
-        with m.If(self._opening[CELL_DELAY - 1]):
+        stage = cell_delay(self.config)
+        draining = flag_pipeline(m, sequencer.advance & from_array, stage, "draining")
+        with m.If(self._opening[stage - 1]):
             m.d.sync += cell.eq(0)
-        with m.Elif(self._valid[CELL_DELAY - 1]):
+        with m.Elif(self._valid[stage - 1]):
             m.d.sync += cell.eq(cell + 1)
-        m.d.comb += self.drain.cell.eq(cell)
+        m.d.comb += [self.drain.cell.eq(cell), self.drain.take.eq(draining[-1])]
 
     def _setting(self, m: Module, name: str, stage: int) -> Any:
         """A field of the command whose element is at `stage`."""
@@ -168,7 +171,7 @@ class Lanes(wiring.Component):
         return row
 
     def _operands(self, m: Module, lanes: list[Lane]) -> None:
-        config, early = self.config, SOURCE_STAGE - Buffer.delay
+        config, early = self.config, self.source_stage - Buffer.delay
         for name, memory in LANE_STREAMS.items():
             is_mask = memory is Memory.MASK
             m.submodules[name] = buffer = Buffer(
@@ -191,21 +194,21 @@ class Lanes(wiring.Component):
                 m.d.comb += [getattr(lane, name).eq(value) for lane, value in zip(lanes, buffer.data)]
 
     def _count(self, m: Module, lanes: list[Lane], mask: Any) -> None:
-        counted = mask | (~self._setting(m, "masked", SOURCE_STAGE)).replicate(len(lanes))
+        counted = mask | (~self._setting(m, "masked", self.source_stage)).replicate(len(lanes))
         counted = delayed(
-            m, counted & self._valid[SOURCE_STAGE].replicate(len(lanes)), datapath.TABLE_STAGE, "counted"
+            m, counted & self._valid[self.source_stage].replicate(len(lanes)), datapath.TABLE_STAGE, "counted"
         )
-        with m.If(self._valid[SOURCE_STAGE + datapath.TABLE_STAGE]):
+        with m.If(self._valid[self.source_stage + datapath.TABLE_STAGE]):
             m.d.sync += self.saturated.eq(sum(lane.saturated & bit for lane, bit in zip(lanes, counted)))
         with m.Else():
             m.d.sync += self.saturated.eq(0)
 
     def _sums(self, m: Module, lanes: list[Lane]) -> None:
-        written = self._row(m, "sum", LANE_DELAY, self._writing)
+        written = self._row(m, "sum", self.delay, self._writing)
         for half in range(2):
-            row = self._row(m, f"sum{half}", SUM_READ_DELAY, self._valid)
+            row = self._row(m, f"sum{half}", self.source_stage - Sums.delay, self._valid)
             enable = named(
-                m, self._writing[-1] & self._setting(m, f"to_sum{half}", LANE_DELAY), f"write{half}"
+                m, self._writing[-1] & self._setting(m, f"to_sum{half}", self.delay), f"write{half}"
             )
             for index, lane in enumerate(lanes):
                 m.submodules[f"sums{half}_{index}"] = sums = Sums(self.config)
@@ -214,10 +217,12 @@ class Lanes(wiring.Component):
 
     def _tables(self, m: Module, lanes: list[Lane]) -> None:
         table = (
-            self._setting(m, "table", SOURCE_STAGE + datapath.TABLE_STAGE) if self.config.tables > 1 else 0
+            self._setting(m, "table", self.source_stage + datapath.TABLE_STAGE)
+            if self.config.tables > 1
+            else 0
         )
         rounds, shift = (
-            self._setting(m, name, SOURCE_STAGE + datapath.TABLE_STAGE + 1)
+            self._setting(m, name, self.source_stage + datapath.TABLE_STAGE + 1)
             for name in ("table_round", "table_shift")
         )
         half = registered(m, rounds << shift >> 1, "table_half")
@@ -229,12 +234,17 @@ class Lanes(wiring.Component):
             m.d.comb += [port.eq(point) for port, point in zip(lane.points, tables.points)]
 
     def _results(self, m: Module, lanes: list[Lane]) -> None:
+        """A vector goes to any address, so that rows narrower than the array can lie with no gaps."""
         lane_bits = (len(lanes) - 1).bit_length()
-        row = delayed(m, self.sequencer.at.out[lane_bits:], LANE_DELAY, "out")
-        enable = named(m, self._writing[-1] & self._setting(m, "to_out", LANE_DELAY), "write_out")
-        for index, (slot, lane) in enumerate(zip(self.results, lanes)):
+        address = delayed(m, self.sequencer.at.out, self.delay - 1, "out")
+        first, row = registered(m, address[:lane_bits], "out_bank"), address[lane_bits:]
+        rows = [registered(m, each, "out_row", len(row)) for each in (row, row + 1)]
+        back = registered(m, -address[:lane_bits], "out_turn", lane_bits)
+        values = rotated(m, [lane.result[:16] for lane in lanes], [back] * len(lanes), "result")
+        enable = named(m, self._writing[-1] & self._setting(m, "to_out", self.delay), "write_out")
+        for index, (slot, value) in enumerate(zip(self.results, values)):
             m.d.comb += [
                 slot.enable.eq(enable),
-                slot.address.eq(row << lane_bits | index),
-                slot.data.eq(lane.result),
+                slot.address.eq(Mux(first > index, rows[1], rows[0]) << lane_bits | index),
+                slot.data.eq(value),
             ]

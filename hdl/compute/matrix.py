@@ -4,27 +4,30 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth.hdl import Module, signed
+from amaranth.hdl import Const, Module, Signal, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from accel.engine.commands import COUNTER_BITS, Unit, descriptors
 from accel.engine.config import EngineConfig
-from accel.hdl.buffer import Buffer, write_signature
-from accel.hdl.compute.array import Array
+from accel.hdl.buffer import Buffer, fill, write_signature
+from accel.hdl.compute.array import array_type
 from accel.hdl.parts import flag_pipeline, kept
 from accel.hdl.sequencer import Sequencer, word_layout
 
-CELL_DELAY = Buffer.delay + Array.delay - 1
-"""Cycles from the lanes' decision to take a cell until they must name it."""
+
+def cell_delay(config: EngineConfig) -> int:
+    """Cycles from the lanes' decision to take a cell until they must name it."""
+    return Buffer.delay + array_type(config).delay - 2
 
 
 def drain_signature(config: EngineConfig) -> wiring.Signature:
-    """The array as the lanes see it. `full` and `release` run `CELL_DELAY` cycles ahead of `cell`."""
+    """The array as the lanes see it. `full` and `release` run `cell_delay` cycles ahead of `take`."""
     return wiring.Signature(
         {
             "full": In(1),
             "release": Out(1),
+            "take": Out(1),
             "cell": Out(range(config.multipliers // config.lanes)),
             "sums": In(signed(config.accumulator_bits)).array(config.lanes),
         }
@@ -44,7 +47,7 @@ class Matrix(wiring.Component):
         a: Writes into `A`, from the load unit.
         b: Writes into `B`.
         drain: The finished tile, for the lanes.
-        multiplying: High in each cycle that issues a product.
+        multiplying: High in each cycle that issues a product, or pads an odd count of them.
         done: Pulses a cycle after a command's last product is issued.
     """
 
@@ -67,25 +70,32 @@ class Matrix(wiring.Component):
         m.submodules.sequencer = sequencer = Sequencer(
             self.descriptor, streams="ab", queue_words=config.queue_words
         )
-        m.submodules.a = a = Buffer(words=config.a_words, banks=config.rows, slots=config.port_elements)
+        operand, slots = signed(config.operand_bits), config.port_elements
+        m.submodules.a = a = Buffer(words=config.a_words, banks=config.rows, slots=slots, shape=operand)
         m.submodules.b = b = Buffer(
-            words=config.b_words, banks=config.columns, slots=config.port_elements, phased=True
+            words=config.b_words,
+            banks=config.b_banks,
+            slots=slots,
+            shape=operand,
+            phased=True,
+            skipping=config.b_stride > 1,
         )
-        m.submodules.array = array = Array(config)
+        m.submodules.array = array = array_type(config)(config)
         wiring.connect(m, wiring.flipped(self.words), sequencer.words)
-        for outside, inside in zip([*self.a, *self.b], [*a.write, *b.write]):
-            wiring.connect(m, wiring.flipped(outside), inside)
+        fill(m, [*a.write, *b.write], [*self.a, *self.b])
 
         tile_ends = sequencer.group_ending
+        pause = self._pause(m, sequencer) if config.packing > 1 else Const(0)
         m.d.comb += [
             sequencer.clear.eq(self.loads_finished >= sequencer.next.after),
             sequencer.advance.eq(
-                kept(m, sequencer.active & (~tile_ends | ~drain.full | drain.release), "multiply")
+                kept(m, sequencer.active & ~pause & (~tile_ends | ~drain.full | drain.release), "multiply")
             ),
             a.address.eq(sequencer.at.a),
             b.address.eq(sequencer.at.b),
             b.phase_pitch.eq(sequencer.now.b_phase),
-            self.multiplying.eq(sequencer.advance),
+            b.skip.eq(getattr(sequencer.now, "b_skips", 0)),
+            self.multiplying.eq(sequencer.advance | pause),
         ]
         with m.If(sequencer.advance & tile_ends):
             m.d.sync += drain.full.eq(1)
@@ -96,8 +106,18 @@ class Matrix(wiring.Component):
         m.d.comb += [
             array.valid.eq(flag_pipeline(m, sequencer.advance, Buffer.delay, "valid")[-1]),
             array.last.eq(flag_pipeline(m, tile_ends, Buffer.delay, "last")[-1]),
+            array.take.eq(drain.take),
             array.cell.eq(drain.cell),
             *(port.eq(value) for port, value in zip([*array.a, *array.b], [*a.data, *b.data])),
             *(port.eq(value) for port, value in zip(drain.sums, array.sums)),
         ]
         return m
+
+    def _pause(self, m: Module, sequencer: Sequencer) -> Any:
+        """A packed array takes two cycles for a pair, so a tile's lone last product leaves it one more."""
+        waiting, ended = Signal(), Signal()
+        ends = waiting | sequencer.group_ending
+        m.d.sync += ended.eq(sequencer.advance & ends)
+        with m.If(sequencer.advance):
+            m.d.sync += waiting.eq(~ends)
+        return sequencer.active & sequencer.group_ending & ended

@@ -11,16 +11,18 @@ from amaranth.lib.wiring import In, Out
 from accel.engine.commands import NARROW_SLOTS, Memory, address_bits, capacity
 from accel.engine.config import EngineConfig
 from accel.hdl.buffer import ELEMENT, write_signature
-from accel.hdl.compute.lane import VALUE
+from accel.hdl.compute.arithmetic import VALUE
 from accel.hdl.parts import delayed, named, ram, registered
 from accel.ir.format import VALUE_BITS
 
 
 class Sums(wiring.Component):
-    """One lane's part of half the sums. `data` follows `row` by two cycles.
+    """One lane's part of half the sums. `data` follows `row` by `delay` cycles.
 
     Only the first rows keep all 48 bits. The others keep `sum_bits`, which is all that most sums need.
     """
+
+    delay = 2
 
     def __init__(self, config: EngineConfig) -> None:
         self.config = config
@@ -48,7 +50,7 @@ class Sums(wiring.Component):
                 high.addr.eq(self.row),
             ]
             high_word = registered(m, high.data, "high_word")
-            with m.If(delayed(m, self.row < wide_rows, 2, "is_wide")):
+            with m.If(delayed(m, self.row < wide_rows, self.delay, "is_wide")):
                 m.d.comb += self.data.eq(Cat(low, high_word))
         return m
 

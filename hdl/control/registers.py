@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Signal
+from amaranth.hdl import Cat, Module, ResetSignal, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -54,7 +54,7 @@ class Registers(wiring.Component):
         start, abort, acknowledge = action
         counters = {"saturations": self.saturated}
         counters |= {f"cycles_{each.name.lower()}": self.busy & (self.activity == each) for each in Activity}
-        counts = {name: Signal(32, name=name) for name in counters}
+        counts = {name: Signal(32, name=name, reset_less=True) for name in counters}
         m.d.sync += [counts[name].eq(counts[name] + increment) for name, increment in counters.items()]
 
         with m.If(acknowledge):
@@ -69,6 +69,7 @@ class Registers(wiring.Component):
                 m.d.sync += [self.busy.eq(0), self.interrupt.eq(1)]
         with m.Elif(start):
             m.d.sync += [self.running.eq(1), self.busy.eq(1), self.interrupt.eq(0), fault.eq(Fault.NONE)]
+        with m.If(ResetSignal(allow_reset_less=True) | (start & ~self.busy)):
             m.d.sync += [count.eq(0) for count in counts.values()]
 
         self._write(m, action)

@@ -110,17 +110,31 @@ class Loader(wiring.Component):
         count = self.config.port_elements
         slot_bits = exact_log2(count)
         halves = [self.bus.data.payload.word_select(i, 16) for i in range(count)]
+        # An element's row is `chip + element * pitch` in units of slots. Slots share the parts of that sum.
+        step, low_bits = beat.pitch[slot_bits:], min(slot_bits, 2)
+        row_bits = len(beat.chip) - slot_bits
+        near = [named(m, multiple(step, i), "near", row_bits) for i in range(1 << low_bits)]
+        far = [
+            named(m, beat.chip[slot_bits:] + multiple(step, i), "far", row_bits)
+            for i in range(0, count, len(near))
+        ]
+        near = [
+            named(m, pick((slot - beat.chip[:low_bits])[:low_bits], near), f"near{slot}")
+            for slot in range(len(near))
+        ]
         slots = []
         for slot in range(count):
             element = named(m, slot - beat.chip[:slot_bits], f"element{slot}", slot_bits)
             byte = named(m, pick(element, list(beat.bytes)), f"byte{slot}")
             half = named(m, pick(byte[1:], halves), f"half{slot}")
             low = named(m, Mux(byte[0], half[8:], half[:8]), f"low{slot}")
-            value = Cat(low, Mux(beat.wide, half[8:], (low[7] & beat.signed).replicate(8)))
-            address = (beat.chip + multiple(beat.pitch, element))[slot_bits : len(beat.chip)]
+            is_negative = low >= beat.negative if "negative" in self.descriptor.fields else low[7]
+            value = Cat(low, Mux(beat.wide, half[8:], (is_negative & beat.signed).replicate(8)))
+            carry = beat.chip[:slot_bits] > slot
+            address = (Cat(1, pick(element[low_bits:], far)) + Cat(carry, near[slot % len(near)]))[1:]
             enable = Signal(name=f"enable{slot}")
             m.d.sync += enable.eq(firing & pick(element, list(beat.used)))
-            row = registered(m, address, f"row{slot}")
+            row = registered(m, address, f"row{slot}", row_bits)
             slots.append(
                 _Write(enable, row << slot_bits | slot, registered(m, value, f"data{slot}", ELEMENT))
             )

@@ -16,7 +16,7 @@ from accel.hdl.parts import named, ram, registered
 from accel.hdl.sequencer import Sequencer
 from accel.hdl.transfer.port import ENDING, burst_signature
 
-PASSED_ON = ("length", "stride", "wide", "pitch", "signed", "memory")
+PASSED_ON = ("length", "stride", "wide", "pitch", "signed", "negative", "memory")
 """The fields that the data side needs, of those that a descriptor has."""
 
 

@@ -7,15 +7,18 @@ from typing import Any
 from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from accel.engine.commands import COUNTER_BITS, Unit, descriptors
 from accel.engine.config import EngineConfig
 from accel.hdl.buffer import Buffer, write_signature
-from accel.hdl.parts import delayed, either
+from accel.hdl.parts import delayed, either, named, registered, selected
 from accel.hdl.sequencer import word_layout
 from accel.hdl.transfer.port import writer_signature
 from accel.hdl.transfer.rows import Rows, row_layout
 from accel.hdl.transfer.walker import Walker
+
+PLACING_STAGES = 2
 
 
 class Storer(wiring.Component):
@@ -50,7 +53,9 @@ class Storer(wiring.Component):
         m, config = Module(), self.config
         m.submodules.rows = rows = Rows(config, self.descriptor)
         m.submodules.walker = walker = Walker(config, row_layout(config, self.descriptor))
-        m.submodules.out = out = Buffer(words=config.out_words, banks=config.lanes, slots=config.lanes)
+        m.submodules.out = out = Buffer(
+            words=config.out_words, banks=config.lanes, slots=config.lanes, by_bank=True
+        )
         wiring.connect(m, wiring.flipped(self.words), rows.sequencer.words)
         wiring.connect(m, rows.bursts, wiring.flipped(self.bus.bursts))
         wiring.connect(m, rows.rows, walker.rows)
@@ -65,13 +70,12 @@ class Storer(wiring.Component):
             out.enable.eq(moving),
             out.address.eq(walker.beats.payload.chip),
         ]
-        beat, valid = Signal.like(walker.beats.payload), Signal(out.delay)
+        early, valid = Signal.like(walker.beats.payload), Signal(out.delay)
         with m.If(moving):
             m.d.sync += valid.eq(valid << 1 | walker.beats.valid)
-            late = delayed(m, walker.beats.payload.as_value(), out.delay, "beat")
-            m.d.sync += full.eq(valid[-1] & beat.word_done)
-            self._pack(m, beat, valid[-1], out.data[: config.port_elements], word)
-        m.d.comb += beat.eq(late)
+            late = delayed(m, walker.beats.payload.as_value(), out.delay - PLACING_STAGES, "beat")
+        m.d.comb += early.eq(late)
+        self._pack(m, early, moving, valid[-1], out.data, word, full)
         return m
 
     def _send(self, m: Module, word: Any, full: Signal) -> Signal:
@@ -86,19 +90,32 @@ class Storer(wiring.Component):
             m.d.sync += aside.eq(word)
         return moving
 
-    def _pack(self, m: Module, beat: Any, valid: Any, elements: Any, word: Any) -> None:
-        """Put a beat's elements in their bytes. A word that has been sent starts again with no strobes."""
-        partial = Signal()
-        with m.If(valid):
-            m.d.sync += partial.eq(~beat.word_done)
-        halves = [(element[:8], Mux(beat.wide, element[8:], element[:8])) for element in elements]
+    def _pack(self, m: Module, beat: Any, moving: Any, valid: Any, banks: Any, word: Any, full: Any) -> None:
+        """Put a beat's elements in their bytes. A word that has been sent starts again with no strobes.
+
+        The beat comes `PLACING_STAGES` before its elements: one finds each byte's bank, and one selects it.
+        """
+        partial, bank_bits = Signal(), exact_log2(len(banks))
+        with m.If(moving):
+            wide, word_done = (
+                delayed(m, flag, PLACING_STAGES, "late") for flag in (beat.wide, beat.word_done)
+            )
+            m.d.sync += full.eq(valid & word_done)
+            with m.If(valid):
+                m.d.sync += partial.eq(~word_done)
+        lows = [bank[:8] for bank in banks]
+        highs = [named(m, Mux(wide, bank[8:], bank[:8]), "high") for bank in banks]
         for byte in range(self.config.port_bytes):
             hits = [
                 beat.used[j] & (place[1:] == byte >> 1) & (beat.wide | (place[0] == byte & 1))
                 for j, place in enumerate(beat.bytes)
             ]
-            with m.If(valid & Cat(hits).any()):
-                value = either((hit, half[byte & 1]) for hit, half in zip(hits, halves))
-                m.d.sync += [word.data.word_select(byte, 8).eq(value), word.strobes[byte].eq(1)]
-            with m.Elif(~partial):
-                m.d.sync += word.strobes[byte].eq(0)
+            element = either((hit, j) for j, hit in enumerate(hits))
+            with m.If(moving):
+                bank = registered(m, beat.chip[:bank_bits] + element, f"bank{byte}", bank_bits)
+                is_hit = delayed(m, Cat(hits).any(), PLACING_STAGES, f"hit{byte}")
+                value = selected(m, bank, highs if byte & 1 else lows, f"byte{byte}")
+                with m.If(valid & is_hit):
+                    m.d.sync += [word.data.word_select(byte, 8).eq(value), word.strobes[byte].eq(1)]
+                with m.Elif(~partial):
+                    m.d.sync += word.strobes[byte].eq(0)

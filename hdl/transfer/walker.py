@@ -13,6 +13,9 @@ from accel.engine.commands import NARROW, NARROW_SLOTS
 from accel.engine.config import OUTSTANDING, EngineConfig
 from accel.hdl.parts import kept, named, pick, queue
 
+CARRIED = ("wide", "pitch", "signed", "negative", "memory")
+"""The fields of a row that go on with each of its beats."""
+
 
 class Walker(wiring.Component):
     """Queues rows, and cuts each into beats of at most `slots` elements from one port word.
@@ -23,7 +26,7 @@ class Walker(wiring.Component):
 
     def __init__(self, config: EngineConfig, row: data.StructLayout) -> None:
         self.config, self.row = config, row
-        self.carried = [name for name in ("wide", "pitch", "signed", "memory") if name in row.members]
+        self.carried = [name for name in CARRIED if name in row.members]
         beat = {
             "used": config.port_elements,
             "bytes": data.ArrayLayout(exact_log2(config.port_bytes), config.port_elements),

@@ -80,7 +80,7 @@ def _cycles(profile: Sequence[KernelProfile], target: Target, multipliers: int, 
         }
 
     layers = [{"name": kernel.name} | figures([kernel], kernel.cycles or 0) for kernel in profile]
-    return figures(profile, total) | {"multipliers": multipliers, "layers": layers}
+    return figures(profile, total) | {"multipliers": multipliers, "peak_macs": multipliers, "layers": layers}
 
 
 def cycle_table(result: Mapping[str, Any]) -> str:

@@ -11,16 +11,15 @@ from collections import Counter
 from math import log2
 from pathlib import Path
 
-from accel.engine.commands import Unit, descriptors
+from accel.engine.commands import COEFFICIENT_BITS, Unit, descriptors
 from accel.engine.config import EngineConfig
 from accel.hdl.synthesis import RESOURCES
+from accel.ir.format import VALUE_BITS
+from accel.ir.placement import ceil_div
 from accel.reports.resources.memories import mapped, rams
 
 FITTED = ("luts", "ffs")
 FIT_FILE = Path(__file__).with_name("fit.json")
-
-LANE_MULTIPLIERS = 6
-"""Three for the wide product, two for the side product and one for the table."""
 
 CROSSBAR_SHARE = 1 / 70
 """What a lane grows by for each bank of its operands that it can read."""
@@ -35,8 +34,11 @@ def counted(config: EngineConfig, family: str) -> dict[str, Counter[str]]:
         name: Counter()
         for name in ("registers", "port", "dispatch", "load", "matrix", "array", "lanes", "store", "top")
     }
-    blocks["array"]["dsps"] = config.multipliers
-    blocks["lanes"]["dsps"] = LANE_MULTIPLIERS * config.lanes
+    corrections = (config.rows + config.columns) * (config.packing - 1)
+    blocks["array"]["dsps"] = (config.multipliers + corrections) // config.packing
+    # A lane has its wide product and its side product, each in parts, and the table's.
+    parts = (ceil_div(bits, config.multiplier_bits - 1) for bits in (VALUE_BITS, COEFFICIENT_BITS))
+    blocks["lanes"]["dsps"] = (sum(parts) + 1) * config.lanes
     for ram in rams(config):
         block_rams, luts, selected = mapped(ram, family)
         luts += round(selected * LUTS_PER_CHOICE[family])
@@ -56,11 +58,18 @@ def terms(config: EngineConfig) -> dict[str, dict[str, float]]:
         "load": {"fields": fields[Unit.LOAD], "crossbar": slots * log2(2 * slots)},
         "matrix": {
             "fields": fields[Unit.MATRIX],
-            "rotators": sum(banks * log2(2 * banks) for banks in (config.rows, config.columns)),
+            "rotators": sum(banks * log2(2 * banks) for banks in (config.rows, config.b_banks))
+            * config.operand_bits
+            / 16,
         },
-        "array": {"accumulators": config.multipliers * config.accumulator_bits},
+        "array": {
+            "accumulators": config.multipliers * config.accumulator_bits * (config.packing == 1),
+            "packed": config.multipliers
+            * (config.accumulator_bits + config.operand_bits)
+            * (config.packing > 1),
+        },
         "lanes": {"fields": fields[Unit.LANES], "lanes": lanes * (1 + lanes * CROSSBAR_SHARE)},
-        "store": {"fields": fields[Unit.STORE], "crossbar": slots * (slots + lanes)},
+        "store": {"fields": fields[Unit.STORE], "crossbar": config.port_bytes * (slots + lanes)},
         "top": {"fixed": 1},
     }
 

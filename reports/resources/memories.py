@@ -16,7 +16,7 @@ NARROW_QUEUE_BITS = 8
 """As in the hardware's `queue`, which is not imported so that a report does not wait for Amaranth."""
 DELAY_WORDS = 4
 """Each lane delays its operand d through a memory this deep."""
-ROW_FIELDS = ("chip", "length", "stride", "wide", "pitch", "signed", "memory")
+ROW_FIELDS = ("chip", "length", "stride", "wide", "pitch", "signed", "negative", "memory")
 """What a transfer's queue of rows holds, besides a byte's place in a word and a flag."""
 
 
@@ -41,8 +41,8 @@ def rams(config: EngineConfig) -> list[Ram]:
         return Ram(block, 1, width, depth - 1 if width > NARROW_QUEUE_BITS else depth, forced=False)
 
     found = [
-        banked("matrix", config.a_words, config.rows),
-        banked("matrix", config.b_words, config.columns),
+        banked("matrix", config.a_words, config.rows, config.operand_bits),
+        banked("matrix", config.b_words, config.b_banks, config.operand_bits),
         *(banked("lanes", words, lanes) for words in (config.x_words, config.y_words, config.z_words)),
         banked("lanes", config.mask_words, lanes, 1),
         banked("lanes", config.sum_words, 2 * lanes, config.sum_bits),

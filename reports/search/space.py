@@ -31,7 +31,7 @@ def changed(config: EngineConfig, **changes: float) -> EngineConfig | None:
     tile = rows * columns
     sizes = {
         "a_words": (rows, 8 * rows),
-        "b_words": (columns, 8 * columns),
+        "b_words": (columns * values["b_stride"], 8 * columns),
         **dict.fromkeys(LANE_BUFFERS, (lanes, 2 * tile)),
         **dict.fromkeys(("sum_words", "wide_sum_words"), (2 * lanes, 4 * tile)),
         "mask_words": (lanes, 2 * columns),

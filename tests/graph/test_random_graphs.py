@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.checks import assert_identical, assert_meaning
-from tests.support.engines import random_engine
+from tests.support.engines import SMALL_PACKED, random_engine
 from tests.support.graphs import Case, Recipe, check_seeds
 from tests.support.operations import FAMILIES
 
@@ -21,12 +21,15 @@ def test_programs_keep_their_meaning_and_their_bounds(seeds):
         ("cpu", None, range(6)),
         ("opencl", None, range(3)),
         ("rtl", "tiny", range(150)),
-        ("rtl", 1, range(1000, 1040)),
+        pytest.param("rtl", SMALL_PACKED, range(1000, 1060), id="rtl-packed"),
         pytest.param("cpu", None, range(6, 300), marks=full),
         pytest.param("opencl", None, range(3, 300), marks=full),
         pytest.param("rtl", "tiny", range(150, 1000), marks=full),
-        *(pytest.param("rtl", name, range(300), marks=full) for name in ("de2i150", "ulx3s", "large")),
-        *(pytest.param("rtl", n, range(1000 * n, 1000 * n + 150), marks=full) for n in range(2, 10)),
+        *(
+            pytest.param("rtl", name, range(300), marks=full)
+            for name in ("de2i150", "ulx3s", "large", "edge")
+        ),
+        *(pytest.param("rtl", n, range(1000 * n, 1000 * n + 150), marks=full) for n in range(1, 10)),
     ],
     ids=str,
 )

@@ -13,9 +13,9 @@ from amaranth.lib.wiring import In, Out
 
 from accel.engine.commands import Descriptor, Field, Source, Unit, descriptors
 from accel.engine.config import PRESETS
-from accel.hdl.compute.array import Array
+from accel.hdl.compute.array import array_type
 from accel.hdl.compute.lanes import Lanes
-from accel.hdl.compute.matrix import CELL_DELAY, Matrix
+from accel.hdl.compute.matrix import Matrix, cell_delay
 from accel.hdl.control.dispatch import Dispatcher
 from accel.hdl.control.registers import Registers
 from accel.hdl.parts import fires, queue
@@ -93,8 +93,8 @@ def sequencer():
 class Compute(wiring.Component):
     """The matrix unit and the lanes, with any commands at any time."""
 
-    def __init__(self):
-        self.matrix, self.lanes = Matrix(CONFIG), Lanes(CONFIG)
+    def __init__(self, config):
+        self.matrix, self.lanes = Matrix(config), Lanes(config)
         super().__init__({})
 
     def elaborate(self, platform):
@@ -104,19 +104,29 @@ class Compute(wiring.Component):
         return m
 
 
-def array_to_lanes():
-    proof = Proof(block := Compute())
+def array_to_lanes(config=CONFIG):
+    proof, read_delay = Proof(block := Compute(config)), cell_delay(config) + 1
     matrix, lanes, array = block.matrix, block.lanes, proof.inner("matrix", "array")
     for unit in (matrix, lanes):
         proof.inputs += [unit.words.valid, unit.words.payload.as_value()]
     proof.inputs += [matrix.loads_finished, *lanes.finished]
-    captured = proof.past(array.valid & array.last, Array.delay - 1)
-    held = proof.count(captured, proof.past(lanes.drain.release, CELL_DELAY), 1)
+    captured = proof.past(array.valid & array.last, array_type(config).delay - 1)
+    held = proof.count(captured, proof.past(lanes.drain.release, read_delay), 1)
     draining = lanes.working & (proof.inner("lanes", "sequencer").now.a == Source.ARRAY)
     proof.claim("no tile overwrites one that is not drained", held <= 1)
-    proof.claim("the lanes read only a tile that is there", implies(proof.past(draining, CELL_DELAY), held))
+    proof.claim("the lanes read only a tile that is there", implies(proof.past(draining, read_delay), held))
     proof.claim("only a full array is released", implies(lanes.drain.release, lanes.drain.full))
+    if config.packing > 1:
+        waiting = Signal()
+        ends = array.valid & (waiting | array.last)
+        with proof.m.If(array.valid):
+            proof.m.d.sync += waiting.eq(~ends)
+        proof.claim("each pair of products has two cycles", ~(ends & proof.past(ends)))
     return proof, captured & (held == 1)
+
+
+def packed_array_to_lanes():
+    return array_to_lanes(CONFIG.replace(packing=2))
 
 
 def _port():
@@ -228,7 +238,7 @@ def registers():
 
 
 BLOCKS = [
-    *(plain_queue, buffered_queue, sequencer, array_to_lanes),
+    *(plain_queue, buffered_queue, sequencer, array_to_lanes, packed_array_to_lanes),
     *(port_handshakes, port_window, port_write_data, bursts, command_fetch, registers),
 ]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from accel.engine.config import EngineConfig
+from accel.engine.config import PRESETS, EngineConfig
 
 
 def random_engine(seed):
@@ -19,7 +19,7 @@ def random_engine(seed):
     lanes = min(choose(2, 4, 8, 16), columns)
     tile, accumulator_bits = rows * columns, choose(36, 40, 48)
     wide_sum_words = words(4 * tile, 2 * lanes)
-    return EngineConfig(
+    engine = EngineConfig(
         rows=rows,
         columns=columns,
         lanes=lanes,
@@ -42,3 +42,18 @@ def random_engine(seed):
         read_ahead=choose(8, 32, 256),
         memory_bytes=choose(16 << 20, 1 << 30),
     )
+    b_stride = choose(1, 2)
+    return engine.replace(
+        b_stride=b_stride,
+        b_words=engine.b_words + engine.b_words % (b_stride * columns),
+        packing=choose(1, 2),
+        transfer_bits=choose(8, 8, 16) if engine.port_bits <= 8 * min(lanes, rows) else 16,
+        operand_bits=choose(9, 12, 16, 16),
+        multiplier_bits=choose(18, 25),
+    )
+
+
+SMALL_PACKED = PRESETS["tiny"].replace(
+    columns=8, lanes=4, mask_words=256, packing=2, transfer_bits=8, b_stride=2, multiplier_bits=25
+)
+"""The smallest engine with every mode that `tiny` lacks."""

@@ -8,7 +8,7 @@ from accel.compiler.image import compile_program
 from accel.engine.config import PRESETS
 from accel.sim import simulator
 from accel.timing import MemoryModel, predict
-from tests.support.engines import random_engine
+from tests.support.engines import SMALL_PACKED, random_engine
 
 WORKLOADS = [
     "matmul:m=3,n=5,k=7",
@@ -40,8 +40,9 @@ def errors(device, memory=None):
     return np.abs([predict(image, memory).cycles / causes.sum() - 1 for causes, image in runs])
 
 
-def test_cycles_are_within_one_per_cent_on_average_and_three_at_worst(devices):
-    found = errors(devices("rtl"))
+@pytest.mark.parametrize("engine", ["tiny", SMALL_PACKED], ids=["tiny", "packed"])
+def test_cycles_are_within_one_per_cent_on_average_and_three_at_worst(devices, engine):
+    found = errors(devices("rtl", engine))
     assert found.mean() < 0.01 and found.max() < 0.03, dict(zip(WORKLOADS, found))
 
 

@@ -21,17 +21,17 @@ SEEDED = {
     "matmul": (1_450_910, 723_311),
     "conv:bits=8": (9_921, 6_598),
     "conv": (16_779, 8_772),
-    "gabor": (444_940, 162_015),
+    "gabor": (444_940, 161_971),
     "temporal:size=96": (809_009, 399_543),
-    "extrema": (3_454_200, 1_876_620),
+    "extrema": (2_930_301, 1_457_624),
     "attention": (1_506_102, 774_446),
     "dense-code:size=48": (1_377_284, 653_467),
     "sparse-code": (1_107_191, 499_888),
     "dictionary-step": (1_119_601, 509_107),
     "predictor-step": (1_154_818, 518_877),
-    "flow": (1_455_326, 806_067),
+    "flow": (1_455_326, 805_851),
     "flow:method=quotient": (12_605_186, 8_760_291),
-    "flow-temporal": (32_173, 16_078),
+    "flow-temporal": (32_102, 16_078),
     "flow-spatial": (217_023, 124_671),
     "flow-steering": (648_033, 302_002),
     "flow-products": (7_371_019, 3_138_339),
@@ -56,7 +56,7 @@ TRAINED = {
     "{data}/onnx/resnet8_cifar10.onnx": (124_882, 65_028),
     "{data}/onnx/resnet8_cifar10.onnx:bits=8": (112_364, 56_748),
 }
-DESCRIPTORS = (6_058, 3_841)
+DESCRIPTORS = (6_058, 3_803)
 RESNET18 = (16_669_385, 8_041_948)
 
 

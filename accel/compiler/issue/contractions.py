@@ -13,7 +13,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from accel.compiler.issue.command import Command
+from accel.compiler.issue.products import issue_products, products_pattern
 from accel.compiler.issue.routines import EpilogueIssuer, LaneIssuer
 from accel.compiler.lanes.chunked import PARTIAL, Chunked
 from accel.compiler.lanes.routine import FIRST, LaneStep, Place
@@ -22,8 +22,8 @@ from accel.compiler.tiling.costs import sum_capacity
 from accel.compiler.tiling.footprint import PHASES
 from accel.compiler.tiling.grid import Part, Span, parts
 from accel.compiler.tiling.tilings import ArrayTiling
-from accel.compiler.tiling.transfers import even_spans, nest_fields, spans
-from accel.engine.commands import MATRIX_LEVELS, Memory, Pattern, Unit, descriptors
+from accel.compiler.tiling.transfers import even_spans, spans
+from accel.engine.commands import Memory, Pattern, Unit, descriptors
 from accel.ir.placement import ceil_div
 
 AxisSpans = dict[int, tuple[int, int]]
@@ -180,8 +180,7 @@ class ContractionIssuer:
         a = self.traffic.fetch(Memory.A, tiling.a, 0, origin, (rows, chunk), panel)
         pattern = self._matrix_pattern(extents, ceil_div(height, config.rows))
         pattern |= descriptors(config)[Unit.MATRIX].pack({"a": a.address, "b": b.address * PHASES + address})
-        matrix = Command(Unit.MATRIX, pattern.bits, pattern.care, math.prod(chunk), a.writers + b.writers)
-        a.reader = b.reader = self.traffic.issue(matrix)
+        matrix = issue_products(self.traffic, pattern, math.prod(chunk), a, b)
 
         columns = column_span(config, tiling.pitch, tiling.flat, *tiling.columns.of(extents, 1))
         for subtile in self._subtiles(start, height, columns, task.chunk):
@@ -193,7 +192,8 @@ class ContractionIssuer:
             )
             rows = self._rows(first_row + subtile.row, subtile.rows * subtile.row_tiles)
             sums = functools.partial(self._sums, subtile.half, subtile.partial)
-            self.epilogue.run(subtile.steps, origin, rows, subtile.columns, loops, sums, matrix)
+            region = (rows, subtile.columns)
+            self.epilogue.run(subtile.steps, origin, region, subtile.columns, loops, sums, matrix)
 
     def _sums(self, half: int, partial: int, place: Place) -> tuple[int, int]:
         """The drain's result takes the place of the partial sums, so the halves swap with theirs."""
@@ -253,10 +253,8 @@ class ContractionIssuer:
         ]
         depth = len(loops)
         loops += [
-            (ceil_div(across, config.columns), 0, config.columns * PHASES),
+            (ceil_div(across, config.columns), 0, config.columns * PHASES * layout.skip),
             (down, 0, layout.stride(tiling.columns.outer)),
             (row_tiles, config.rows, 0),
         ]
-        counts, a, b = (list(column) for column in zip(*loops))
-        fields = nest_fields(MATRIX_LEVELS, counts, {"a": a, "b": b})
-        return descriptors(config)[Unit.MATRIX].pack(fields | {"depth": depth, "b_phase": layout.phase_pitch})
+        return products_pattern(config, loops, depth, layout)

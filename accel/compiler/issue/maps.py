@@ -54,7 +54,7 @@ class MapIssuer:
                 for place, (start, chunk) in enumerate(chunks):
                     self._reduce(origin + start, extents + chunk, columns, first=place == 0)
             loops = ((columns.length // width, 0, width), (down, 1, 0))
-            self.epilogue.run(tiling.routine.steps, origin, rows, columns, loops, self._sums)
+            self.epilogue.run(tiling.routine.steps, origin, (rows, columns), columns, loops, self._sums)
 
     def _reduce(
         self, origin: tuple[int, ...], extents: tuple[int, ...], columns: Span, *, first: bool

@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from accel.compiler.issue.slots import Slot
 from accel.compiler.issue.traffic import Origin, Traffic
 from accel.compiler.lanes.routine import LaneStep, Place
 from accel.compiler.tiling.footprint import PHASES
-from accel.compiler.tiling.grid import SINGLE, DenseLayout, Part, Span
+from accel.compiler.tiling.grid import Part, Span
 from accel.compiler.tiling.tilings import Tiling
 from accel.compiler.tiling.transfers import nest_fields
 from accel.engine.commands import (
@@ -37,8 +37,8 @@ from accel.ir.view import View
 TILE_LOOPS = 2
 """The two inner loops of a drain cover one tile of the array."""
 
-PassLoop = tuple[int, int, int]
-"""A loop of the lanes: its count, and the rows and columns that a turn moves by."""
+PassLoop = tuple[int, ...]
+"""A loop of the lanes: its count, and how far a turn moves along each stride of a layout, columns last."""
 
 Sums = Callable[[Place], tuple[int, int]]
 """The half of the sums, and the row in it, at which a place starts."""
@@ -112,8 +112,6 @@ class LaneIssuer:
             fields |= {f"to_sum{write[0]}": 1, "sum": write[1]}
             rows = written_rows or vectors
             self._written.append(_Write(*write, rows, self._clock + vectors - rows + LANE_DELAY))
-        if result is not None:
-            fields["out"] = result.address
         self._clock += vectors
         pattern |= self.descriptor.pack(fields)
         after = [writer for slot in operands.slots for writer in slot.writers]
@@ -133,32 +131,24 @@ def _mask(columns: Span) -> bytes:
 
 
 class EpilogueIssuer:
-    """Runs a tiling's passes over subtiles, with their operands laid out row after row."""
+    """Runs a tiling's passes over subtiles, with their operands laid out as the tiling says."""
 
     def __init__(self, lanes: LaneIssuer, tiling: Tiling, least: Mapping[Memory, int] | None = None) -> None:
         """Divides the lanes' memories into slots of `least` words or more."""
         self.lanes, self.traffic, self.tiling = lanes, lanes.traffic, tiling
         config, routine = self.traffic.config, tiling.routine
-        self._dense = {
-            view: DenseLayout.of(view, tiling.rows, tiling.columns, tiling.subtile, config.port_elements)
-            for _, view, _ in routine.loads
-        }
-        self._results = {
-            view: DenseLayout.of(
-                view, tiling.rows, tiling.columns, tiling.subtile, config.port_elements, result=True
-            )
-            for view in routine.stores
-        }
+        self._dense = {view: tiling.layout(config, view) for _, view, _ in routine.loads}
+        self._results = {view: tiling.layout(config, view, result=True) for view in routine.stores}
         sizes = dict(least or {})
         for memory, view, _ in routine.loads:
             sizes[memory] = max(sizes.get(memory, 1), self._dense[view].size)
         sizes[Memory.MASK] = min(round_up(tiling.subtile[1], config.lanes), config.mask_words)
         for memory, size in sizes.items():
             self.traffic.slots[memory].divide(size)
-        self.traffic.results.divide(tiling.subtile[0] * tiling.subtile[1])
+        self.traffic.results.divide(max(layout.size for layout in self._results.values()))
         self._scatters = any(store.add for store in tiling.kernel.stores)
-        self._patterns: dict[tuple[LaneStep, tuple[PassLoop, ...]], Pattern] = {}
-        self._parts = functools.cache(DenseLayout.parts)
+        self._patterns: dict[tuple[LaneStep, tuple[PassLoop, ...]], tuple[Pattern, dict[str, int]]] = {}
+        self._parts = functools.cache(lambda layout, region: layout.parts(region))
 
         # A store waits for the last pass that reads what it overwrites.
         root = self.traffic.memory.aliases.root
@@ -170,30 +160,32 @@ class EpilogueIssuer:
             for view in step.stores
         }
 
-    def _pattern(self, step: LaneStep, loops: tuple[PassLoop, ...]) -> Pattern:
+    def _pattern(self, step: LaneStep, loops: tuple[PassLoop, ...]) -> tuple[Pattern, dict[str, int]]:
+        """A pass's fields, and how far into its slot each stream starts if a loop runs backwards."""
         if (step, loops) not in self._patterns:
             fields = step.settings | {"depth": TILE_LOOPS}
-            layouts = {"out": (self.tiling.subtile[1], 1)} if step.stores else {}
+            counts, moves = [loop[0] for loop in loops], np.array(loops)[:, 1:]
+            strides = {"out": moves @ self._results[step.stores[0]].strides} if step.stores else {}
             if step.counts_saturations:
-                layouts["mask"] = (0, 1)
+                strides["mask"] = moves[:, -1]
             for memory, (view, _) in step.loads.items():
                 dense, name, scale = self._dense[view], memory.name.lower(), PHASES if memory in PHASED else 1
-                layouts[name] = (dense.pitch * scale, dense.by_column * scale)
-                fields[f"{name}_same"] = not dense.by_column
-            strides = {
-                name: [down * row + across * column for _, down, across in loops]
-                for name, (row, column) in layouts.items()
+                strides[name] = moves @ dense.strides * scale
+                fields[f"{name}_same"] = not dense.strides[-1]
+            fields |= nest_fields(
+                LANE_LEVELS, counts, {name: each.tolist() for name, each in strides.items()}
+            )
+            starts = {
+                name: int(np.maximum(-each, 0) @ np.subtract(counts, 1)) for name, each in strides.items()
             }
-            fields |= nest_fields(LANE_LEVELS, [count for count, _, _ in loops], strides)
-            self._patterns[step, loops] = self.lanes.descriptor.pack(fields)
+            self._patterns[step, loops] = self.lanes.descriptor.pack(fields), starts
         return self._patterns[step, loops]
 
-    def operands(self, step: LaneStep, origin: Origin, rows: Span, columns: Span) -> Operands:
+    def operands(self, step: LaneStep, origin: Origin, region: Any, columns: Span) -> Operands:
         operands = self.lanes.common_operands(step, columns)
         for memory, (view, plane) in step.loads.items():
-            dense = self._dense[view]
-            shape = (rows if dense.by_row else SINGLE, columns if dense.by_column else SINGLE)
-            parts = functools.partial(self._parts, dense, *shape)
+            shape = self._dense[view].held(region)
+            parts = functools.partial(self._parts, self._dense[view], shape)
             slot = self.traffic.fetch(memory, view, plane, origin, None if self._scatters else shape, parts)
             operands.slots.append(slot)
             operands.fields[memory.name.lower()] = slot.address * (PHASES if memory in PHASED else 1)
@@ -203,34 +195,35 @@ class EpilogueIssuer:
         self,
         steps: tuple[LaneStep, ...],
         origin: Origin,
-        rows: Span,
+        region: Any,
         columns: Span,
         loops: tuple[PassLoop, ...],
         sums: Sums,
         matrix: Command | None = None,
     ) -> None:
-        """`origin` is the block's first element, from which `rows` and `columns` count."""
-        config = self.traffic.config
-        vectors = rows.length * columns.length // config.lanes
+        """`region` is the subtile as the layouts take it, from the block's first element `origin` on."""
+        vectors = math.prod(loop[0] for loop in loops)
         # By the pass after which they may go: each store's view, its parts, and the slot with its values.
         held: dict[int, list[tuple[View, list[tuple[Slot | None, Part]], Slot]]] = {}
         for place, step in enumerate(steps):
-            operands = self.operands(step, origin, rows, columns)
+            operands = self.operands(step, origin, region, columns)
             result = self.traffic.results.take() if step.stores else None
             for view in step.stores:
                 assert result is not None
-                parts = self.traffic.prepare_store(
-                    view, origin, self._parts(self._results[view], rows, columns)
-                )
+                parts = self.traffic.prepare_store(view, origin, self._parts(self._results[view], region))
                 held.setdefault(self._held_until[view], []).append((view, parts, result))
                 operands.slots += [Slot(0, writers=offsets.writers) for offsets, _ in parts if offsets]
             reads = {name: sums(place) for name, place in step.reads.items()}
-            pattern = self._pattern(step, loops)
+            pattern, starts = self._pattern(step, loops)
+            if result:
+                operands.fields["out"] = result.address
+            for name in starts.keys() & operands.fields.keys():
+                operands.fields[name] += starts[name]
             command = self.lanes.issue(
                 pattern, operands, vectors, reads, step.write and sums(step.write), result
             )
             if step.drains:
-                tile_vectors = math.prod(count for count, _, _ in loops[:TILE_LOOPS])
+                tile_vectors = math.prod(loop[0] for loop in loops[:TILE_LOOPS])
                 command.matrix, command.tiles = matrix, vectors // tile_vectors
             for view, parts, slot in held.get(place, []):
                 self.traffic.store(view, origin, parts, slot, command)

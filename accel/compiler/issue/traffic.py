@@ -10,7 +10,7 @@ import numpy as np
 from accel.compiler.issue.command import Command
 from accel.compiler.issue.hazards import StoreHazards
 from accel.compiler.issue.slots import Slot, Slots
-from accel.compiler.memory import MemoryMap, element_bytes
+from accel.compiler.memory import MemoryMap, constant_bytes, element_bytes
 from accel.compiler.tiling.costs import index_capacity
 from accel.compiler.tiling.grid import Part
 from accel.compiler.tiling.transfers import Dim, transfers_of
@@ -28,6 +28,8 @@ from accel.engine.config import EngineConfig
 from accel.ir.view import View
 
 Origin = Sequence[int]
+
+SIGN_BIT = 0x80
 
 SHORTEST_LOAD_PART = 128
 """Cycles. A load is not cut into shorter parts, whose commands would cost more than they save."""
@@ -76,20 +78,21 @@ class Traffic:
         if slot is not None:
             return slot
         slot = self.slots[memory].take(content if shape is not None else None)
-        signed = view.buffer.dtype.kind == "i"
+        size, negative = element_bytes(view.buffer), SIGN_BIT * (view.buffer.dtype.kind == "i")
         if view.buffer.role == "constant" and not view.dynamic:
+            if constant_bytes(self.config, view.buffer) < size:
+                size, negative = 1, view.buffer.low % 256
             if content not in self._packed:
                 values = _gathered(self.memory.constant(view.buffer, plane), offset, parts())
-                self._packed[content] = (self.memory.pooled(values), values.size)
+                self._packed[content] = (self.memory.pooled(values.astype(f"<u{size}")), values.size)
             address, count = self._packed[content]
-            self._load(memory, slot, address, element_bytes(view.buffer), signed, Part((Dim(count, 1, 1),)))
+            self._load(memory, slot, address, size, negative, Part((Dim(count, 1, 1),)))
             return slot
-        size = element_bytes(view.buffer)
         address = self.memory.address(view.buffer, plane) + offset * size
         for part in parts():
             offsets, part = self._offsets(view, index, part)
             last_store = self.hazards.last_store(view, offset + part.memory, part.box)
-            self._load(memory, slot, address, size, signed, part, last_store, offsets)
+            self._load(memory, slot, address, size, negative, part, last_store, offsets)
         return slot
 
     def fetch_box(self, memory: Memory, view: View, plane: int, origin: Origin, part: Part) -> Slot:
@@ -101,7 +104,12 @@ class Traffic:
         if slot is None:
             slot, array = self.slots[memory].take(content), values()
             self._load(
-                memory, slot, self.memory.pooled(array), array.itemsize, True, Part((Dim(array.size, 1, 1),))
+                memory,
+                slot,
+                self.memory.pooled(array),
+                array.itemsize,
+                SIGN_BIT,
+                Part((Dim(array.size, 1, 1),)),
             )
         return slot
 
@@ -115,12 +123,16 @@ class Traffic:
         slot: Slot,
         address: int,
         size: int,
-        signed: bool,
+        negative: int,
         part: Part,
         after_store: Command | None = None,
         offsets: Slot | None = None,
     ) -> None:
+        """Bytes from `negative` up stand for values below zero. With 0, none do."""
         descriptor = descriptors(self.config)[Unit.LOAD]
+        extension = {"signed": int(negative > 0)}
+        if negative and size == 1 and "negative" in descriptor.fields:
+            extension["negative"] = negative
         # The index memory's readers that a load can wait for are stores; the other memories' are not.
         by_store = memory is Memory.INDEX
         after = [slot.reader] if slot.reader and not by_store else []
@@ -130,7 +142,7 @@ class Traffic:
         for transfer in transfers_of(self.config, part.box, size, False, self._longest_load):
             fields = {
                 "memory": memory,
-                "signed": signed,
+                **extension,
                 "address": address + (part.memory + transfer.memory) * size,
                 "chip": slot.address + part.chip + transfer.chip,
                 "indexed": offsets is not None,

@@ -24,6 +24,9 @@ SLOT_TURN = 300
 TILE_CHANGE = 0.25
 """Cycles that an array tile is taken to lose when the drain sets the pace."""
 
+UNHIDDEN = 0.25
+"""A rule of thumb: the share of a constant's first load that adds to a kernel that the port limits."""
+
 PANEL_COMMANDS = 3
 """A load, a matrix command and a drain."""
 
@@ -89,6 +92,7 @@ class Estimate:
         row_tiles = ceil_div(self.height, config.rows)
         subtiles = wider * self.taller * vectors * config.columns * self.height / (subtile[0] * subtile[1])
         drain, depth = self.height / row_tiles * config.columns / config.lanes, work.depth / self.chunks
+        depth += -math.prod(tile[rank:]) % config.packing
         tiles = wider * self.taller * vectors * row_tiles
         self.chunk_compute = tiles * max(depth, drain + TILE_CHANGE)
         # While later passes run, the array can finish one tile but no more.
@@ -96,9 +100,9 @@ class Estimate:
         self.compute = self.chunks * self.chunk_compute + self.later_passes
         self.epilogue_port = subtiles * port
         self.tail = lanes + port
-        self.early_port = work.adds_early * subtiles * subtile[0] * subtile[1] / config.port_elements
-        busiest = max(self.compute, self.b_once + self.epilogue_port)
-        self.least_cycles = self.groups * busiest + self.b_load + self.tail
+        self.early_port = work.adds_early * subtiles * subtile[0] * subtile[1] * 2 / config.port_bytes
+        least_port = self.groups * (self.b_once + self.epilogue_port)
+        self.least_cycles = max(self.groups * self.compute + self.b_load, least_port) + self.tail
 
     def panel_slots(self, rows: int) -> int:
         """How many panels of this height `A` holds."""
@@ -147,5 +151,10 @@ class Estimate:
         if a_slots < min(a_needed, 3):
             # With two slots, a panel can load only while the one before it runs, and behind what else does.
             stalls += max(0.0, a_port + panel_runs * SLOT_TURN - self.compute)
-        steady = max(self.compute + stalls, port) + _overlap_penalty(self.compute, port)
-        return self.groups * steady + a_load + self.b_load + self.tail
+        # The array waits for both first loads. The port can make those of constants during the kernel before.
+        firsts = [(a_load, choice.a), (self.b_load, choice.b)]
+        waiting = sum(time * (UNHIDDEN if view.buffer.role == "constant" else 1) for time, view in firsts)
+        busiest = max(
+            self.groups * (self.compute + stalls) + a_load + self.b_load, self.groups * port + waiting
+        )
+        return busiest + self.groups * _overlap_penalty(self.compute, port) + self.tail

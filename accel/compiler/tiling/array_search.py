@@ -102,7 +102,8 @@ class _Search(Contraction):
         self, choice: ColumnChoice, chunk: dict[int, int], layout: Footprint
     ) -> Iterator[ArrayTiling]:
         config, routine = self.config, self.routine
-        pitch, quarters = divmod(layout.stride(choice.columns.outer), PHASES) if choice.flat else (0, 0)
+        row = layout.stride(choice.columns.outer) if choice.flat else 0
+        pitch, quarters = divmod(row, PHASES * layout.skip)
         if choice.flat and (quarters or pitch < choice.across):
             return
         span = column_span(config, pitch, choice.flat, choice.down, choice.across)

@@ -150,6 +150,7 @@ class Contraction:
             phased=True,
             flat=flat,
             unrolled=choice.unrolled,
+            longest_skip=self.config.b_stride,
         )
 
     def others(self, rows: Side, columns: Side) -> list[int]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from accel.compiler.lanes.routine import Routine
-from accel.compiler.memory import element_bytes
+from accel.compiler.memory import constant_bytes, element_bytes
 from accel.compiler.tiling import transfers
 from accel.compiler.tiling.grid import DenseLayout, Part, Side, Span
 from accel.engine.commands import LANE_SPACING, WORD_BYTES, capacity
@@ -61,7 +61,8 @@ def load_cycles(config: EngineConfig, view: View, parts: Sequence[Part]) -> floa
     commands = TRANSFER_WORDS * WORD_BYTES / config.port_bytes
     if view.buffer.role == "constant" and not view.dynamic:
         size = max((part.last_on_chip for part in parts), default=0)
-        return size / config.port_elements * 100 / config.port_percent + commands + 1
+        each_word = min(config.port_elements, config.port_bytes // constant_bytes(config, view.buffer))
+        return size / each_word * 100 / config.port_percent + commands + 1
     return sum(transfers.cycles(config, part.box, element_bytes(view.buffer)) + commands for part in parts)
 
 
@@ -76,10 +77,10 @@ def subtile_cycles(
     for _, view, _ in routine.loads:
         dense = DenseLayout.of(view, rows[0], columns[0], subtile, config.port_elements)
         if dense.by_column:
-            port += load_cycles(config, view, dense.parts(rows[1], columns[1]))
+            port += load_cycles(config, view, dense.parts((rows[1], columns[1])))
     for view in routine.stores:
         dense = DenseLayout.of(view, rows[0], columns[0], subtile, config.port_elements, result=True)
-        for part in dense.parts(rows[1], columns[1]):
+        for part in dense.parts((rows[1], columns[1])):
             port += transfers.cycles(config, part.box, element_bytes(view.buffer), storing=True)
             port += TRANSFER_WORDS * WORD_BYTES / config.port_bytes
     words += TRANSFER_WORDS * (len(routine.loads) + len(routine.stores))

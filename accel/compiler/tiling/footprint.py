@@ -6,7 +6,7 @@ of them read it. The lines then nest as the axes of an ordinary array on chip.
 
 The array and the lanes read neighbouring addresses, but a strided convolution wants every second or fourth
 element. The line along the columns is therefore dealt into that many planes, called *phases*, within each of
-which the elements are neighbours again.
+which the elements are neighbours again. Where `B` can *skip* every second element, half as many do.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from accel.compiler.tiling.transfers import Box, Dim, transposing_pitch
 from accel.engine.commands import PHASE_BITS
-from accel.ir.placement import ceil_div
+from accel.ir.placement import ceil_div, round_up
 
 PHASES = 1 << PHASE_BITS
 
@@ -41,6 +41,8 @@ class Footprint:
     lines: tuple[_Line, ...]
     phases: int
     plane: int
+    skip: int = 1
+    """The distance on chip between neighbouring columns."""
 
     @property
     def size(self) -> int:
@@ -83,10 +85,13 @@ def footprint(
     phased: bool,
     flat: int | None = None,
     unrolled: bool = False,
+    longest_skip: int = 1,
+    gap: int = 0,
 ) -> Footprint:
     """Lay out the axes in `tile`. With `flat`, that axis comes straight after `x`, to run on into it.
 
-    With `unrolled`, each step of a window along `x` gets its own copy, so that rows have no border.
+    With `unrolled`, each step of a window along `x` gets its own copy, so that rows have no border. A line
+    may take in gaps of `gap` elements that nothing reads, which makes its loads longer and fewer.
     """
     lines: list[_Line] = []
     vector = _Line(0, {}, 1)
@@ -96,7 +101,7 @@ def footprint(
         # An axis joins a line if it steps along it, and leaves no gap. Otherwise it starts its own.
         for line in reversed(lines):
             multiple, remainder = divmod(stride, line.unit) if line.unit else (0, 1)
-            if remainder or abs(multiple) > line.span:
+            if remainder or abs(multiple) > line.span + gap * (line.unit == 1):
                 continue
             if unrolled and (axis == x or line is vector):
                 allowed = False
@@ -118,9 +123,11 @@ def footprint(
         if axis == x:
             vector = line
 
-    phases = vector.members[x] if x is not None else 1
+    step = vector.members[x] if x is not None else 1
+    skip = min(step, longest_skip)
+    phases = step // skip
     others = sorted((line for line in lines if line is not vector), key=lambda line: flat not in line.members)
-    size = ceil_div(vector.span, phases)
+    size = round_up(ceil_div(vector.span, phases), skip)
     for line in others:
         # Rows along this line are the cheapest to load, which transposes them.
         if line is lines[0] and x is not None and not unrolled:
@@ -130,4 +137,4 @@ def footprint(
     if phases == 2:
         # The descriptor holds half the distance between two planes.
         size += size % 2
-    return Footprint((vector, *others), phases, size)
+    return Footprint((vector, *others), phases, size, skip)

@@ -130,8 +130,52 @@ class DenseLayout:
         size = pitch * subtile[0] if by_row else pitch
         return cls(view, rows, columns, by_row, by_column, pitch if by_row else 0, size)
 
-    def parts(self, rows: Span, columns: Span) -> list[Part]:
-        sides = [(self.rows, rows, self.pitch)] if self.by_row else []
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """On chip, for a row and for a column."""
+        return self.pitch, int(self.by_column)
+
+    def held(self, region: tuple[Span, Span]) -> tuple[Span, Span]:
+        """As much of some rows and columns as it varies over."""
+        return region[0] if self.by_row else SINGLE, region[1] if self.by_column else SINGLE
+
+    def parts(self, region: tuple[Span, Span]) -> list[Part]:
+        sides = [(self.rows, region[0], self.pitch)] if self.by_row else []
         if self.by_column:
-            sides.append((self.columns, columns, 1))
+            sides.append((self.columns, region[1], 1))
         return parts(self.view, sides)
+
+
+@dataclass(frozen=True)
+class BoxLayout:
+    """An operand or a result of the lanes over a box of some axes, with no gaps on chip.
+
+    The axes come outermost first, and the last is along the columns. One that is None has one position.
+    """
+
+    view: View
+    axes: tuple[int | None, ...]
+    strides: tuple[int, ...]
+    size: int
+
+    @classmethod
+    def of(
+        cls, view: View, axes: tuple[int | None, ...], extents: Sequence[int], spare: int = 0
+    ) -> BoxLayout:
+        """A result has `spare` words after it, into which its last vector spills."""
+        size, strides = 1, []
+        for axis, extent in zip(reversed(axes), reversed(extents)):
+            varies = spare > 0 or (axis is not None and view.strides[axis] != 0)
+            strides.append(size * varies)
+            size *= extent if varies else 1
+        return cls(view, axes, tuple(reversed(strides)), size + spare)
+
+    def held(self, region: tuple[int, ...]) -> tuple[int, ...]:
+        """As much of a box's extents as it varies over."""
+        return tuple(extent if stride else 1 for extent, stride in zip(region, self.strides))
+
+    def parts(self, region: tuple[int, ...]) -> list[Part]:
+        dims = zip(self.held(region), self.axes, self.strides)
+        return [
+            Part(tuple(Dim(n, self.view.strides[axis], chip) for n, axis, chip in dims if axis is not None))
+        ]

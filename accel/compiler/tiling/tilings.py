@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from accel.compiler.lanes.routine import Routine
 from accel.compiler.tiling.footprint import Footprint
-from accel.compiler.tiling.grid import Side
+from accel.compiler.tiling.grid import BoxLayout, DenseLayout, Side
 from accel.engine.commands import Memory
+from accel.engine.config import EngineConfig
 from accel.ir.program import Kernel
 from accel.ir.view import View
 
@@ -31,6 +33,12 @@ class Tiling:
     @property
     def extents(self) -> tuple[int, ...]:
         return self.kernel.extents
+
+    def layout(self, config: EngineConfig, view: View, *, result: bool = False) -> DenseLayout | BoxLayout:
+        """How a subtile of an operand or a result of the lanes lies on chip."""
+        return DenseLayout.of(
+            view, self.rows, self.columns, self.subtile, config.port_elements, result=result
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,3 +66,27 @@ class ArrayTiling(Tiling):
     block_rows: int
     panel_rows: int
     columns_outer: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupTiling(Tiling):
+    """Many small contractions that share no operand, such as a depthwise layer's channels.
+
+    The outer axis of `rows` counts the groups, and the inner one fills the array's rows. A block has several
+    groups and the whole sum, and is also the subtile. `footprints` are those of `a` and `b`.
+    """
+
+    a: View
+    b: View
+    footprints: tuple[Footprint, Footprint]
+
+    @property
+    def axes(self) -> tuple[int | None, ...]:
+        """A block's axes as its results lie on chip. A fold's rows are neighbours."""
+        return self.rows.outer, self.columns.outer, self.rows.inner, self.columns.inner
+
+    def region(self, extents: Sequence[int]) -> tuple[int, ...]:
+        return tuple(1 if axis is None else extents[axis] for axis in self.axes)
+
+    def layout(self, config: EngineConfig, view: View, *, result: bool = False) -> BoxLayout:
+        return BoxLayout.of(view, self.axes, self.region(self.tile), config.columns * result)

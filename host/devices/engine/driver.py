@@ -68,12 +68,16 @@ class EngineDevice(Device):
         if (identity := self.read("identity")) != IDENTITY:
             raise DeviceError(f"{self.name}: no engine answers here; its identity reads 0x{identity:08X}")
         settings = {field.name: self.read(field.name) for field in dataclasses.fields(EngineConfig)}
+        outdated = DeviceError(
+            f"{self.name}: the engine was built by another version of accel; build it again"
+        )
+        # A register that an engine does not have reads as 0.
+        if not all(value for name, value in settings.items() if name != "extension"):
+            raise outdated
         config = EngineConfig(**settings, primitives=primitives)
         config.require_primitives()
         if self.read("fingerprint") != fingerprint(config):
-            raise DeviceError(
-                f"{self.name}: the engine was built by another version of accel; build it again"
-            )
+            raise outdated
         return config
 
     def read(self, register: str) -> int:

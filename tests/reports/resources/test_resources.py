@@ -9,7 +9,7 @@ from accel.hdl.engine import Engine
 from accel.hdl.synthesis import FAMILIES, RESOURCES
 from accel.reports.resources import predict_blocks, predict_resources
 from accel.reports.resources.memories import Ram, mapped, rams
-from tests.support.engines import random_engine
+from tests.support.engines import SMALL_PACKED, random_engine
 
 
 def memories_of(fragment):
@@ -19,7 +19,7 @@ def memories_of(fragment):
         yield from memories_of(inner)
 
 
-@pytest.mark.parametrize("config", [PRESETS["tiny"], random_engine(1), random_engine(2)])
+@pytest.mark.parametrize("config", [PRESETS["tiny"], SMALL_PACKED, random_engine(1), random_engine(2)])
 def test_the_memories_listed_are_those_of_the_hardware(config):
     listed = Counter()
     for ram in rams(config):
