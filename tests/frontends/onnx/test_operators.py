@@ -366,3 +366,20 @@ def test_a_mask_of_integers_costs_the_scores_no_bits():
     model = b.model(b.Softmax(scores, output="plain"), b.Softmax(b.Add(scores, hiding), output="masked"))
     found = run(model, {"x": x, "mask": mask}).outputs
     assert np.array_equal(found["masked"], found["plain"])
+
+
+@pytest.mark.parametrize(
+    ("damaged", "message"),
+    [
+        (lambda b: b.Cast("x", to=255), "no element type 255"),
+        (lambda b: b.Resize("x", "", 2.0), "not a list of numbers"),
+        (lambda b: b.Expand("x", [1] * 60), "60 axes"),
+        (lambda b: b.ConvTranspose("x", weights(1, 1, 3, 3), output_padding=[65536, 0]), "reaches further"),
+        (lambda b: b.Gather("x", [4], axis=2), "out of range"),
+    ],
+)
+def test_a_malformed_node_gives_a_message(damaged, message):
+    x = normal(1, 1, 4, 4)
+    b = builder(x=x)
+    with pytest.raises(accel.InputError, match=message):
+        run(b.model(damaged(b)), x)

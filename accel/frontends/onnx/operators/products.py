@@ -85,6 +85,8 @@ def conv_transpose(
         before = np.maximum(excess // 2 if auto_pad == "SAME_UPPER" else excess - excess // 2, 0)
         after = excess - before
     crop = list(zip(before.tolist(), (after - output_padding).tolist()))
+    if (np.min(crop, axis=1) < -(size * dilations + strides)).any():
+        raise GraphError("its output reaches further than a kernel and a stride beyond what its input gives")
     spread = (size - 1.0) * dilations + strides + np.abs(crop, dtype=float).sum(1)
     check_size([*weights.shape[:2], *spread])
     by_filter = weights.reshape(group, -1, *weights.shape[1:]).swapaxes(1, 2)

@@ -10,7 +10,7 @@ import onnx
 from accel.errors import GraphError
 from accel.frontends import quantised
 from accel.frontends.onnx.registry import QUANTISED_CONSTANTS, Node, Typed, is_integer, operator
-from accel.frontends.onnx.types import to_float
+from accel.frontends.onnx.types import element_type, to_float
 from accel.frontends.quantised import format_of, to_integer
 from accel.graph.tensor import Tensor
 from accel.ir.view import Shape
@@ -31,7 +31,7 @@ def dequantised_constant(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """A constant's real values and, if they are whole numbers of steps, the step of each."""
     step, centre = (spread(values, x.shape, axis, block_size) for values in (scale, zero))
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(output_dtype) if output_dtype else scale.dtype
+    dtype = element_type(output_dtype) if output_dtype else scale.dtype
     values = np.asarray((x.astype(np.float64) - centre) * step).astype(dtype)
     return values, np.broadcast_to(step, x.shape) if is_integer(x.dtype) else None
 
@@ -69,7 +69,7 @@ def quantise(
     saturate: int = 1,
 ) -> Typed:
     """`precision` is that of a division in floating point, for which fixed point stands in."""
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(output_dtype or onnx.TensorProto.UINT8)
+    dtype = element_type(output_dtype or onnx.TensorProto.UINT8)
     dtype = dtype if zero is None else zero.dtype
     step, centre = (spread(values, x.shape, axis, block_size) for values in (scale, zero))
     if format := format_of(dtype):
@@ -81,7 +81,7 @@ def quantise(
 def cast(node: Node, x: Tensor, *, to: int | str, saturate: int = 1, round_mode: str = "up") -> Typed:
     """`round_mode` belongs to a type of exponents alone, which is refused."""
     kind = onnx.TensorProto.DataType.Value(to) if isinstance(to, str) else to
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(kind)
+    dtype = element_type(kind)
     if dtype.kind in "Oc":
         raise GraphError(f"it casts to {onnx.TensorProto.DataType.Name(kind)}, which is not a real number")
     if dtype == np.bool_:

@@ -78,6 +78,8 @@ def resize(
     tensor = x
     places = tensor.axes(axes)
     olds = np.array([tensor.shape[axis] for axis in places])
+    if any(each is not None and np.ndim(each) != 1 for each in (scales, sizes)):
+        raise GraphError("its scales or sizes are not a list of numbers")
     if sizes is not None and len(sizes):
         news = np.array(integers(sizes))
         factors = news / olds
