@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 import accel
 from accel.frontends.tflite.network import TfliteNetwork
 from accel.frontends.tflite.reading import read_model
 from accel.host.targets.sources.networks import import_network
 from accel.ir.program import kernels
-from tests.support.tflite import LiteRT, results
+from tests.support.tflite import LiteRT, results, save, unpacked
 
 SMALL = ["autoencoder_int8", "dscnn_int8", "resnet8_int8", "vww_int8"]
 LARGE = ["transformer_random_int8", "yolo_fastest_int8", "mobilenetv2_uint8"]
@@ -81,6 +82,38 @@ def test_scales_and_zero_points_cost_no_pass(data, name):
     copies = 1 + 2 * kinds.count("CONCATENATION")
     program = imported(data, name).program
     assert len(list(kernels(program.steps))) <= layers + 4 * kinds.count("SOFTMAX") + copies
+
+
+def with_16_bit_activations(path, output):
+    """An int8 model in the 16 x 8 form: symmetric activations, and biases of 64 bits in the new steps."""
+    model = unpacked(path)
+    graph, growth = model.subgraphs[0], {}
+    for index, tensor in enumerate(graph.tensors):
+        if tensor.type == schema.TensorType.INT8 and model.buffers[tensor.buffer].data is None:
+            scale = tensor.quantization
+            growth[index] = 2**15 / (128 + abs(int(scale.zeroPoint[0])))
+            tensor.type, scale.scale, scale.zeroPoint = (
+                schema.TensorType.INT16,
+                scale.scale / growth[index],
+                [0],
+            )
+    for x, _, bias in (each.inputs for each in graph.operators if len(each.inputs) == 3):
+        tensor, buffer = graph.tensors[bias], model.buffers[graph.tensors[bias].buffer]
+        tensor.type, tensor.quantization.scale = (
+            schema.TensorType.INT64,
+            tensor.quantization.scale / growth[x],
+        )
+        buffer.data = np.rint(buffer.data.view(np.int32) * growth[x]).astype(np.int64).view(np.uint8)
+    return save(model, output)
+
+
+def test_a_whole_network_with_16_bit_activations(data, tmp_path):
+    path = with_16_bit_activations(file_of(data, "resnet8_int8"), tmp_path / "m.tflite")
+    x, theirs = labelled(data, "resnet8_float")[0][:10] * 128, LiteRT(path)
+    expected = np.concatenate([scores for row in x for scores in theirs(row[None]).values()])
+    (found,) = results(path, {"x": x}).values()
+    print(f"16 x 8: {np.abs(found - expected).max()} steps from LiteRT")
+    assert np.abs(found - expected).max() < 2**15 / 200
 
 
 def test_real_values_in_and_out(data):
