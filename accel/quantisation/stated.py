@@ -5,7 +5,15 @@ from __future__ import annotations
 from accel.graph import ops
 from accel.graph.computation import Computation, Ranges
 from accel.graph.tensor import Tensor
-from accel.quantisation.structure import Structure, is_map, is_stated, is_view, with_constant
+from accel.quantisation.structure import (
+    Structure,
+    behind_views,
+    is_map,
+    is_stated,
+    is_view,
+    stated_format,
+    with_constant,
+)
 
 
 def stated_ranges(computation: Computation) -> Ranges | None:
@@ -30,6 +38,13 @@ def stated_ranges(computation: Computation) -> Ranges | None:
     ranges = {tensor: _range_of(structure, tensor) for tensor in computation.inputs.values()}
     found = {tensor: ends for tensor, ends in ranges.items() if ends}
     return found if len(found) == len(ranges) else None
+
+
+def is_all_integer(computation: Computation) -> bool:
+    """Whether it has a product, and its inputs and outputs all have formats of its own."""
+    ends = [*computation.inputs.values(), *(behind_views(x)[0] for x in computation.outputs.values())]
+    has_product = any(isinstance(tensor.op, ops.Contract) for tensor in computation.all_tensors)
+    return has_product and all(map(stated_format, ends))
 
 
 def _range_of(structure: Structure, tensor: Tensor) -> tuple[float, float] | None:

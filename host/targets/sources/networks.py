@@ -24,7 +24,7 @@ from accel.ir.format import OPERAND_BITS
 from accel.ir.program import Program
 from accel.ir.validate import LARGEST_TENSOR
 from accel.quantisation.compiling import by_own_scales, check_bits, unjudged
-from accel.quantisation.stated import stated_ranges
+from accel.quantisation.stated import is_all_integer, stated_ranges
 
 if TYPE_CHECKING:
     from accel.frontends.onnx import Model
@@ -87,7 +87,9 @@ def network_target(
     def make(path: Path, bits: int = OPERAND_BITS, outputs: Listed | None = None, **own: Listed) -> Target:
         merged = overridden(PictureSettings(**own), pictures)
         network = read_network(path, None if outputs is None else outputs.items())
-        return import_network(network, input_file, bits=bits, min_snr=min_snr, seed=seed, pictures=merged)
+        return import_network(
+            network, input_file, bits=bits, min_snr=min_snr, seed=seed, pictures=merged, always_measure=False
+        )
 
     return make(path, **parameters(str(path), make, settings, PICTURE_SETTINGS))
 
@@ -100,8 +102,13 @@ def import_network(
     min_snr: float | None = None,
     seed: int = 0,
     pictures: PictureSettings | None = None,
+    always_measure: bool = True,
 ) -> Target:
-    """What `import_onnx` does, for a model from any front end."""
+    """What `import_onnx` does, for a model from any front end.
+
+    Samples choose nothing in a model that is quantised from end to end, and measuring it on them takes far
+    longer than running it. That is done only for `always_measure`, or for a `min_snr`.
+    """
     check_bits(bits)
     preparation = _preparation(model, pictures)
     is_seeded = calibration is None
@@ -114,6 +121,8 @@ def import_network(
     graph, precision = translation.graph, None
     stated = stated_ranges(graph) if graph and is_seeded else None
     try:
+        if graph and not (is_seeded or always_measure) and min_snr is None and is_all_integer(graph):
+            stated = stated_ranges(graph)
         if graph and stated is not None:
             precision = by_own_scales(graph, stated, OPERAND_BITS)
         elif graph and is_seeded:

@@ -30,6 +30,14 @@ def test_a_file_is_a_target_and_is_saved_without_samples(devices):
     assert np.abs(found[name] - right).max() <= 1
 
 
+def test_a_quantised_target_is_measured_on_its_input_only_for_a_floor():
+    np.save("x.npy", *write(CASES[0], np.int8, "m.tflite").values())
+    plain, measured = (accel.load_target("m.tflite", input_file="x.npy", min_snr=x) for x in (None, 40))
+    assert not plain.precision.design.calibration.is_measured
+    assert measured.precision.design.calibration.is_measured
+    assert str(plain.program) == str(accel.load_target("m.tflite").program)
+
+
 def test_refusals_are_grouped_and_can_be_cut_off():
     b = Builder()
     x = kept = b.add("RELU", [b.input(np.int8, (1, 4), 0.5)], [b.tensor(np.int8, (1, 4), 0.5)])
