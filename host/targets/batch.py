@@ -84,7 +84,8 @@ class Batch:
             return cls({})
         leader = max(varying, key=lambda name: (len(cuts[name].runs), -cuts[name].filling))
         runs, rows, filling = len(cuts[leader].runs), cuts[leader].rows, cuts[leader].filling
-        for name in varying:
+        # Beside a batch that is filled up, one that is just full is a miscount and not a shared value.
+        for name in [x for x in cuts if x in varying or (filling and cuts[x].rows == rows)]:
             if (len(cuts[name].runs), cuts[name].filling) != (runs, filling):
                 raise InputError(
                     f"{source}'{name}' has {len(arrays[name])} samples, but another input has "

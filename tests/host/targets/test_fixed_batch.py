@@ -51,6 +51,6 @@ def test_several_inputs_need_as_many_samples():
     model = Model(b.model(b.Add(b.input([8, 16], "a"), b.input([8, 16], "b"), output="y")))
     target = accel.import_onnx(model, {"a": X, "b": X[::-1]})
     np.testing.assert_allclose(run(target), X + X[::-1], atol=0.01)
-    for count in (19, 24, 3):
+    for count in (19, 24, 8, 3):
         with pytest.raises(accel.InputError, match="samples, but another input has"):
             target.on({"a": X, "b": np.resize(X, (count, 16))})
