@@ -54,7 +54,7 @@ TRAINED = {
     "signs:weights={data}/speedsign": (10_109_258, 5_219_308),
     "signs:weights={data}/speedsign,bits=8": (10_111_410, 5_219_320),
     "{data}/onnx/resnet8_cifar10.onnx": (124_882, 65_028),
-    "{data}/onnx/resnet8_cifar10.onnx:bits=8": (112_364, 56_748),
+    "{data}/onnx/resnet8_cifar10.onnx:bits=8": (112_333, 56_753),
 }
 DESCRIPTORS = (6_058, 3_803)
 RESNET18 = (16_669_385, 8_041_948)
