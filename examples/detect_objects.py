@@ -3,8 +3,8 @@
 python examples/detect_objects.py yolox_nano.onnx PHOTOGRAPH [PICTURE] [BACKEND]
 
 The model is any of Megvii's ONNX releases of YOLOX. They leave the boxes undecoded, so the engine runs every
-layer, and the few lines after it run on the host. Simulating YOLOX-Nano takes a core ten minutes or more; the
-backend `cpu` gives the same bits at once.
+layer, and the few lines after it run on the host. Simulating YOLOX-Nano takes a core about ten minutes; the
+backend `cpu` gives the same bits far sooner.
 """
 
 from __future__ import annotations
