@@ -316,6 +316,30 @@ PRESETS["edge"] = EngineConfig(
     transfer_bits=8,
     b_stride=2,
 )
+PRESETS["zynq7020"] = EngineConfig(
+    rows=16,
+    columns=16,
+    lanes=8,
+    port_bits=64,
+    a_words=49152,
+    b_words=65536,
+    x_words=8192,
+    y_words=8192,
+    z_words=8192,
+    out_words=8192,
+    sum_words=16384,
+    wide_sum_words=16384,
+    mask_words=4096,
+    index_words=256,
+    tables=2,
+    queue_words=64,
+    max_burst=16,
+    memory_bytes=256 << 20,
+    packing=2,
+    transfer_bits=8,
+    b_stride=2,
+    multiplier_bits=25,
+)
 DEFAULT_PRESET = "de2i150"
 
 
@@ -323,7 +347,7 @@ def load_engine(engine: str | Path | EngineConfig | None = None) -> EngineConfig
     """An engine's configuration, from a preset or a file.
 
     Args:
-        engine: A preset's name (`tiny`, `de2i150`, `ulx3s`, `icepi_zero`, `large` or `edge`), or
+        engine: A preset's name (`tiny`, `de2i150`, `ulx3s`, `icepi_zero`, `large`, `edge` or `zynq7020`), or
             a TOML file whose keys change the preset that its `base` names. A configuration is returned as it
             is. The default is `de2i150`.
 

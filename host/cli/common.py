@@ -29,7 +29,9 @@ Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Work on a Dask cluster, or with local:N in N processes here."),
 ]
-Engine = Annotated[str, typer.Option(help="tiny, de2i150, ulx3s, icepi_zero, large, edge or a TOML file.")]
+Engine = Annotated[
+    str, typer.Option(help="tiny, de2i150, ulx3s, icepi_zero, large, edge, zynq7020 or a TOML file.")
+]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds everything that is random.")]
 Output = Annotated[Path, typer.Option("-o", "--output", help="Where to write the result.")]
 OptionalOutput = Annotated[Path | None, typer.Option("-o", "--output", help="Where to write the result.")]

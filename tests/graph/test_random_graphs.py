@@ -27,7 +27,7 @@ def test_programs_keep_their_meaning_and_their_bounds(seeds):
         pytest.param("rtl", "tiny", range(150, 1000), marks=full),
         *(
             pytest.param("rtl", name, range(300), marks=full)
-            for name in ("de2i150", "ulx3s", "large", "edge")
+            for name in ("de2i150", "ulx3s", "large", "edge", "zynq7020")
         ),
         *(pytest.param("rtl", n, range(1000 * n, 1000 * n + 150), marks=full) for n in range(1, 10)),
     ],

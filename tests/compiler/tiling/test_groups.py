@@ -49,7 +49,7 @@ def random_depthwise(seed):
     [
         pytest.param("tiny", 20, id="tiny"),
         pytest.param(SMALL_PACKED, 40, id="packed"),
-        *(pytest.param(name, 200, marks=pytest.mark.full) for name in ("de2i150", "edge")),
+        *(pytest.param(name, 200, marks=pytest.mark.full) for name in ("de2i150", "edge", "zynq7020")),
     ],
 )
 def test_random_depthwise_layers(devices, engine, count):
