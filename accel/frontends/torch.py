@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import ctypes
 import dataclasses
 import inspect
 import io
 import logging
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -67,7 +69,7 @@ class TorchModel:
         tensors = self._tensors(example)
         options: dict[str, Any] = {"input_names": self._named.inputs, "output_names": list(self(example))}
         try:
-            with _quietly(), torch.no_grad():
+            with _quietly(), _without_clashing_triton(), torch.no_grad():
                 if dynamo:
                     exported = torch.onnx.export(self._named, tensors, dynamo=True, verbose=False, **options)
                     proto = exported.model_proto
@@ -145,6 +147,23 @@ def _inference_copy(module: torch.nn.Module) -> torch.nn.Module:
         if isinstance(value, torch.Tensor) and not value.is_leaf
     }
     return copy.deepcopy(module, computed).to("cpu", torch.float32).eval()
+
+
+@contextlib.contextmanager
+def _without_clashing_triton() -> Iterator[None]:
+    """Exporting imports Triton if it can, which crashes a process that has another LLVM, such as PoCL's.
+
+    The exporter does not need it, so there it is made to look absent.
+    """
+    has_llvm = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate")
+    hidden = has_llvm and "triton" not in sys.modules
+    if hidden:
+        sys.modules["triton"] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        if hidden:
+            del sys.modules["triton"]
 
 
 @contextlib.contextmanager

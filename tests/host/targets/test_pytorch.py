@@ -2,6 +2,8 @@
 
 import collections
 import copy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +89,14 @@ def test_scripts_and_computed_weights(wrapped):
 def test_a_branch_on_values_is_refused(dynamo, message):
     with pytest.raises(accel.InputError, match=message):
         accel.import_torch(Branching(), torch.tensor([[1.0, 2.0], [-1.0, -2.0], [2.0, 1.0]]), dynamo=dynamo)
+
+
+@pytest.mark.full
+def test_exporting_after_opencl_does_not_crash(devices):
+    devices("opencl")
+    code = "import accel; accel.open_device('opencl'); import torch; "
+    code += "accel.import_torch(torch.nn.Linear(2, 2), torch.randn(4, 2))"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_mistakes_are_named():
