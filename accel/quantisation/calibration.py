@@ -45,9 +45,13 @@ class Calibration:
     def room(self, tensor: Tensor) -> tuple[float, float]:
         """The range that a tensor's one format is made for. Formats above 8 bits hold twice that."""
         low, high = self.ranges[tensor]
-        spread = self.statistics.spreads.get(behind_views(tensor)[0])
-        factor = SPIKE / 2 if self.is_measured and spread and spread.is_spiky else 1
-        return low * factor, high * factor
+        source = behind_views(tensor)[0]
+        spread = self.statistics.spreads.get(source)
+        if not (self.is_measured and spread and spread.samples > 1):
+            return low, high
+        if spread.is_spiky:
+            low, high = low * SPIKE / 2, high * SPIKE / 2
+        return low, max(high, self.grids.waking_peak(source) / 2) if self.channels else high
 
     @cached_property
     def grids(self) -> Grids:

@@ -97,10 +97,9 @@ def _constant_ratio(values: np.ndarray) -> Ratio | None:
             return None
         bottom = math.lcm(bottom, fraction.denominator)
     twos = bottom & -bottom
-    tops = np.rint(values * bottom)
-    if bottom // twos > LARGEST or np.abs(tops).max() > LARGEST:
+    if bottom // twos > LARGEST or np.abs(values).max() > (LARGEST + 0.5) / bottom:
         return None
-    return Ratio(as_tensor(tops / twos), bottom // twos)
+    return Ratio(as_tensor(np.rint(values * bottom) / twos), bottom // twos)
 
 
 def _ratio(x: Tensor, depth: int = DEEPEST) -> Ratio:

@@ -21,6 +21,7 @@ from accel.quantisation.structure import (
     Structure,
     behind_views,
     compact,
+    is_map,
     is_padding,
     layer_parts,
     lined_up,
@@ -84,6 +85,7 @@ class Grids:
     def __init__(self, structure: Structure, channels: Channels, statistics: Statistics) -> None:
         self._structure, self._channels, self._spreads = structure, channels, statistics.spreads
         self._known: dict[tuple[Tensor, int], Grid] = {}
+        self._waking_peaks: dict[Tensor, float] = {}
 
     def of(self, tensor: Tensor, bits: int) -> Grid:
         if (tensor, bits) not in self._known:
@@ -97,6 +99,23 @@ class Grids:
         format = Format(bits, signed=bits == OPERAND_BITS or low < 0)
         margin = _margin(spread.count * spread.low.size, bits)
         return Grid(np.asarray((max(-low, high) or 1.0) * margin / format.high), np.zeros(()), format)
+
+    def waking_peak(self, tensor: Tensor) -> float:
+        """The greatest value to expect of an activation, whose channels the samples may all have left asleep.
+
+        It is minus infinity for any other tensor.
+        """
+        if tensor not in self._structure.argument:
+            return -math.inf
+        if tensor not in self._waking_peaks:
+            own, source = self._spreads[tensor], behind_views(self._structure.argument[tensor])[0]
+            # Any channel may go as far, on either side, as the argument's furthest did.
+            reach = float(self._spreads[source].peak.max()) * _margin(own.count, 8)
+            ends = np.full(own.low.shape, reach)
+            values = self._function(tensor, np.linspace(-ends, ends, POINTS))
+            # A function that grows faster than its argument, as an exponential does, would leave no bits.
+            self._waking_peaks[tensor] = min(float(np.nanmax(values, initial=0)), reach)
+        return self._waking_peaks[tensor]
 
     def _chosen(self, tensor: Tensor, bits: int) -> Grid:
         if tensor not in self._channels.may_scale or self._spreads[tensor].count < FEWEST_VALUES:
@@ -121,6 +140,8 @@ class Grids:
         widest = float(own.max()) or 1.0
         spans = np.clip(self._free_span(tensor, own, bits), np.maximum(own, widest / LARGEST_GAIN), widest)
         spans = np.maximum(spans, self._surprise(tensor, spans, bits))
+        if bits == OPERAND_BITS:
+            spans = np.maximum(spans, self._with_open_gate(tensor))
         # A channel grows on both sides of 0 alike, but no lower than the tensor goes.
         below = np.where(own > 0, -low / np.maximum(own, TINY), -low.min() / widest)
         low = np.minimum(low, np.maximum(-below * spans, low.min()))
@@ -133,6 +154,15 @@ class Grids:
             return np.where(spread.fickleness > STEADY, SPIKE * spread.peak.max(), 0.0)
         growth = np.minimum(spread.fickleness**2 / 2, MOST_SURPRISE)
         return np.minimum(spread.surprise * (HEADROOM if bits == OPERAND_BITS else 1), spans * growth)
+
+    def _with_open_gate(self, tensor: Tensor) -> np.ndarray:
+        """For a map times a gate for each channel: each one's reach, should a gate that stayed shut open."""
+        if not (is_map(tensor, "multiply") and all(arg in self._spreads for arg in tensor.args)):
+            return np.zeros(())
+        gate, gated = sorted(tensor.args, key=lambda arg: arg.size)
+        if gate.size == gated.size or self._spreads[gated].peak.shape != self._spreads[tensor].peak.shape:
+            return np.zeros(())
+        return self._reach(gated, OPERAND_BITS)[1] * self._spreads[gate].peak.max()
 
     def _free_span(self, tensor: Tensor, spans: np.ndarray, bits: int) -> np.ndarray:
         """The range that each channel can have at little cost, since its rounding would still matter less

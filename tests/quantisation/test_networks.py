@@ -93,6 +93,16 @@ def test_a_wild_sample_among_very_many_is_named_by_its_place_in_the_file(data):
         accel.import_onnx(data / "onnx" / "dscnn_kws.onnx", x)
 
 
+def test_an_activation_that_slept_in_calibration_has_room_to_wake():
+    x = accel.input("x", 4)
+    hidden = np.diag([1.0, 1.1, 1.2, 1.3]) @ x
+    graph = accel.Graph({"y": np.eye(4)[::-1] @ (hidden * accel.sigmoid(hidden))})
+    asleep = np.random.default_rng(0).uniform(-6, -1, (16, 4))
+    session = accel.open_device("numpy").load(graph.compile([{"x": each} for each in asleep], bits=16))
+    awake = {"x": np.array([-2.0, 5, -3, -4])}
+    assert snr(session(**awake)["y"], graph.evaluate(awake)["y"]) > 40
+
+
 def test_adaptive_rounding_beats_the_nearest_on_correlated_inputs():
     random = np.random.default_rng(0)
     mixing, exact = random.normal(size=(6, 48)), random.normal(size=(1, 16, 48))
