@@ -122,7 +122,9 @@ class Grids:
             return self.whole(tensor, bits)
         low, high = self._with_room(tensor, *self._reach(tensor, bits), bits)
         if bits == OPERAND_BITS:
-            return Grid(compact(np.maximum(-low, high) / Format(bits).high), np.zeros(()), Format(bits))
+            unseen = np.maximum(self._spike(tensor), self._with_open_gate(tensor))
+            peaks = np.maximum(np.maximum(-low, high), unseen)
+            return Grid(compact(peaks / Format(bits).high), np.zeros(()), Format(bits))
         format = Format(bits, signed=False)
         if any(is_padding(view) for _, views in self._structure.uses(tensor) for view in views):
             # A border has one value for all channels.
@@ -140,8 +142,6 @@ class Grids:
         widest = float(own.max()) or 1.0
         spans = np.clip(self._free_span(tensor, own, bits), np.maximum(own, widest / LARGEST_GAIN), widest)
         spans = np.maximum(spans, self._surprise(tensor, spans, bits))
-        if bits == OPERAND_BITS:
-            spans = np.maximum(spans, self._with_open_gate(tensor))
         # A channel grows on both sides of 0 alike, but no lower than the tensor goes.
         below = np.where(own > 0, -low / np.maximum(own, TINY), -low.min() / widest)
         low = np.minimum(low, np.maximum(-below * spans, low.min()))
@@ -151,9 +151,16 @@ class Grids:
         """Where one sample woke some channel far beyond all the others, the next may do that to any."""
         spread = self._spreads[tensor]
         if bits == OPERAND_BITS and spread.is_spiky:
-            return np.where(spread.fickleness > STEADY, SPIKE * spread.peak.max(), 0.0)
+            return np.zeros(())  # `_spike` gives more.
         growth = np.minimum(spread.fickleness**2 / 2, MOST_SURPRISE)
         return np.minimum(spread.surprise * (HEADROOM if bits == OPERAND_BITS else 1), spans * growth)
+
+    def _spike(self, tensor: Tensor) -> np.ndarray:
+        """In a spiky tensor, the peak that each channel must hold at 16 bits."""
+        spread = self._spreads[tensor]
+        # One value from each sample, as after a global pooling, is too few to call a channel steady.
+        may_spike = (spread.fickleness > STEADY) | (spread.count == spread.samples)
+        return np.where(may_spike & spread.is_spiky, SPIKE * spread.peak.max(), 0.0)
 
     def _with_open_gate(self, tensor: Tensor) -> np.ndarray:
         """For a map times a gate for each channel: each one's reach, should a gate that stayed shut open."""

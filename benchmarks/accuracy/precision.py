@@ -109,7 +109,7 @@ def rows(name: str, data: Path, seed: int) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=NAMES)
-    parser.add_argument("--seed", type=int, default=11, help="chooses the photographs")
+    parser.add_argument("--seed", type=int, default=21, help="chooses the photographs")
     options = parser.parse_args()
     data = Path(os.environ["ACCEL_DATA"])
     header = ["network", "bits", "same class, or boxes kept", "dB", "multiply-adds at 8 x 8", "import, s"]
