@@ -77,6 +77,9 @@ def belongings(tmp_path_factory, data):
     digits = np.random.default_rng(0).uniform(0, 255, (4, 1, 28, 28))
     for name in ("network", "model"):
         shutil.copy(data / "onnx" / "mnist-8.onnx", folder / f"{name}.onnx")
+    shutil.copy(data / "tflite" / "resnet8_int8.tflite", folder / "int8.tflite")
+    shutil.copy(data / "tflite" / "resnet8_float.tflite", folder / "float.tflite")
+    np.save(folder / "x.npy", np.random.default_rng(0).uniform(0, 255, (4, 32, 32, 3)))
     (folder / "photos").mkdir()
     for number in range(3):
         Image.fromarray(frames[8 * number]).save(folder / "photos" / f"{number}.jpg")
@@ -121,7 +124,7 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"docs/(\w+\.md)", (ROOT / "README.md").read_text()))
+    listed = set(re.findall(r"docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
     assert listed == {page.name for page in PAGES[1:]}
 
 
