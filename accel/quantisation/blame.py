@@ -19,7 +19,7 @@ from accel.quantisation.checks import Checks, program_value, rounded_as_stated
 from accel.quantisation.gradients import backward
 from accel.quantisation.judge import Finding, Verdict
 from accel.quantisation.running import Probed, Run
-from accel.quantisation.structure import Output, is_constant, is_stated, is_view
+from accel.quantisation.structure import Output, is_constant, is_operation, is_stated, is_view
 
 
 def blame(checks: Checks, verdict: Verdict, goal: float, count: int) -> dict[Tensor, float]:
@@ -119,8 +119,4 @@ def _answerable(tensor: Tensor) -> list[Tensor]:
     loop = tensor.args[0]
     assert isinstance(loop.op, ops.Repeat)
     outside = loop.args[len(loop.op.carries) :]
-    return [
-        x
-        for x in with_bodies([*loop.op.carries, *loop.op.results], outside)
-        if not (is_view(x) or is_constant(x))
-    ]
+    return list(filter(is_operation, with_bodies([*loop.op.carries, *loop.op.results], outside)))

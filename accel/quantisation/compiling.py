@@ -34,7 +34,7 @@ from accel.quantisation.search import (
     work_of,
 )
 from accel.quantisation.simplify import simplified
-from accel.quantisation.structure import Output, layer_parts, multiply_adds
+from accel.quantisation.structure import Output, layer_parts, multiply_adds, stated_format
 
 JUDGED_SAMPLES = 16, 200
 NOISE_SAMPLES = 2
@@ -109,7 +109,7 @@ def quantise(
     sizes = sampling.peaks(computation, given)
     is_blank = not any(size.any() for size in sizes.values())
     for name, tensor in computation.inputs.items():
-        if (is_blank or not bits) and not sizes[name].any() and getattr(tensor.op, "format", None) is None:
+        if (is_blank or not bits) and not sizes[name].any() and stated_format(tensor) is None:
             raise InputError(f"'{name}' is 0 in every sample; give real values, or a format")
     count = int(np.clip(JUDGING_WORK / work, *JUDGED_SAMPLES))
     judged = (

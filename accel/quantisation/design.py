@@ -28,6 +28,7 @@ from accel.quantisation.structure import (
     Output,
     is_constant,
     is_open_narrow,
+    is_operation,
     is_stated,
     is_view,
     stated_format,
@@ -68,7 +69,7 @@ class Design:
         self._floating: dict[Tensor, Floating] = {}
         self._made = set(self.structure.tensors)
         for tensor in self.structure.tensors:
-            if not (is_view(tensor) or is_constant(tensor)):
+            if is_operation(tensor):
                 self.values[tensor] = self._finished(tensor, self._represented(tensor))
 
     def level(self, tensor: Tensor) -> int:

@@ -11,6 +11,7 @@ from accel.ir.port import Calibrated
 from accel.ir.program import Program, kernels
 from accel.quantisation.judge import Verdict
 from accel.quantisation.search import FLOOR_DB
+from accel.quantisation.structure import stated_format
 
 LOOSEST_TOLERANCE = 10 ** (-FLOOR_DB[8] / 20)
 """The most that clipping or rounding may change an input by, relative to its size."""
@@ -33,7 +34,7 @@ def guarded(verdict: Verdict, peaks: dict[str, np.ndarray], tolerance: float) ->
         if name not in ports:
             continue
         port, sizes = ports[name], peaks[name]
-        if getattr(tensor.op, "format", None) is None:
+        if stated_format(tensor) is None:
             faintest = float(sizes[sizes > 0].min()) if sizes.any() else 0.0
             seen = Calibrated(*calibration.ranges[tensor], faintest, min(tolerance, LOOSEST_TOLERANCE))
             ports[name] = replace(port, calibrated=seen)

@@ -23,7 +23,7 @@ from accel.quantisation.calibration import Calibration
 from accel.quantisation.design import FLOATING, WORD, Design, Levels, may_float
 from accel.quantisation.judge import Judge, Verdict
 from accel.quantisation.network import NetworkDesign
-from accel.quantisation.structure import is_constant, is_view, multiply_adds
+from accel.quantisation.structure import is_operation, multiply_adds
 
 FLOOR_DB = {16: 40.0, 8: 20.0}
 MARGIN_DB = 4.0
@@ -53,9 +53,7 @@ FARTHEST_AIM_DB = 40.0
 
 
 def work_of(tensors: Iterable[Tensor]) -> int:
-    return sum(
-        multiply_adds(x) + ELEMENT_WORK * x.size for x in tensors if not (is_view(x) or is_constant(x))
-    )
+    return sum(multiply_adds(x) + ELEMENT_WORK * x.size for x in tensors if is_operation(x))
 
 
 def design_of(calibration: Calibration, levels: Levels) -> Design:
@@ -67,7 +65,7 @@ class Search:
 
     def __init__(self, calibration: Calibration, judged: Sequence[Sample], floor: float) -> None:
         self._calibration, self._floor = calibration, floor
-        self._operations = [x for x in calibration.structure.tensors if not (is_view(x) or is_constant(x))]
+        self._operations = list(filter(is_operation, calibration.structure.tensors))
         self._work = work_of(self._operations) or 1
         bits = calibration.bits or OPERAND_BITS
         self._is_narrow = bits < OPERAND_BITS

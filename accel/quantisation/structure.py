@@ -61,6 +61,11 @@ def is_view(tensor: Tensor) -> bool:
     return isinstance(tensor.op, ops.Reindex | ops.Reshape) or is_padding(tensor)
 
 
+def is_operation(tensor: Tensor) -> bool:
+    """Whether it has values of its own, and so a precision: it is neither a view nor a constant."""
+    return not (is_view(tensor) or is_constant(tensor))
+
+
 def behind_views(tensor: Tensor) -> tuple[Tensor, list[Tensor]]:
     """The tensor that holds the elements, and the views of it that lead here, in order."""
     views: list[Tensor] = []

@@ -126,11 +126,8 @@ class Batch:
         first_samples = [run * (self.rows or 1) for run in runs]
         return quantise(graph, [self[run] for run in runs], bits, min_snr, first_samples)
 
-    def for_calibration(self) -> list[dict[str, np.ndarray]]:
-        """All samples or, of very many, evenly spaced ones and the most extreme arrays."""
-        return [self[run] for run in self._calibrating_runs()]
-
     def _calibrating_runs(self) -> list[int]:
+        """All runs or, of very many, evenly spaced ones and the most extreme arrays."""
         sizes = {
             name: np.array([np.abs(x, dtype=np.float64).max(initial=0) for x in array])
             for name, array in self.arrays.items()

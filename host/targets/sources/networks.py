@@ -126,7 +126,7 @@ def import_network(
         if graph and stated is not None:
             precision = by_own_scales(graph, stated, OPERAND_BITS)
         elif graph and is_seeded:
-            precision = unjudged(graph, batch.for_calibration(), bits)
+            precision = unjudged(graph, list(batch), bits)
         elif graph:
             precision = batch.quantised(graph, bits, min_snr)
     except PrecisionError as error:
