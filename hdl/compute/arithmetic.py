@@ -2,6 +2,9 @@
 
 For all but `add`, the second operand is inverted, so that the adder subtracts and its sign compares.
 The other results are then the first operand, the second, or the bits that they share.
+
+A reduction feeds each result back within one cycle, so that loop is kept short. Both of the adder's operands
+come straight from registers, and its carry chain goes on for two more places to decide which one is taken.
 """
 
 from __future__ import annotations
@@ -26,7 +29,7 @@ class Arithmetic(wiring.Component):
 
     Ports:
         primitive: A place in `primitives`. Like `d` and `feedback`, it comes a cycle before `value`.
-        d: The second operand, unless `feedback` makes that the result of the cycle before.
+        d: The second operand, unless `feedback` makes that the sum, least or greatest of the cycle before.
         condition: What `select` chooses by.
         combine: If low, the result is `value`.
     """
@@ -50,24 +53,24 @@ class Arithmetic(wiring.Component):
         m.d.comb += self.result.eq(result)
         inverts = self.primitive.matches(*(place for place, each in enumerate(ALU) if each is not p.ADD))
         carry = registered(m, inverts, "inverted")
-        other = Mux(registered(m, self.feedback, "feeds_back"), self.result, registered(m, self.d, "d"))
-        other = named(m, other ^ carry.replicate(VALUE_BITS), "other", VALUE)
+        other = Signal(VALUE, reset_less=True)
         chosen = {
             each: registered(m, self.primitive == place, f"is_{each.name}") & self.combine
             for place, each in enumerate(self.primitives)
         }
-        # A 1 in the place below the lowest carries in, which completes the negation.
-        total = named(m, (Cat(1, value).as_signed() + Cat(carry, other).as_signed())[1:], "total")
-        less = total[-1]
+        compares = chosen[p.MIN] | chosen[p.MAX] | chosen[p.LESS]
+        unless_carried = chosen[p.MAX] | chosen[p.LESS] | chosen[p.AND] | chosen[p.SELECT] & ~self.condition
+        # A 1 in the place below the lowest carries in, which completes the negation. With the signs flipped,
+        # a carry out means that `value` is not the lesser. Only a comparison passes it on to the last place.
+        left = Cat(1, value[:-1], ~value[-1], compares, unless_carried)
+        right = Cat(carry, other[:-1], ~other[-1])
+        places = named(m, left + right, "places", len(left))
+        total, takes_second = places[1 : 1 + VALUE_BITS], places[-1]
 
-        def when(primitive: p.Primitive, condition: Any) -> Any:
-            return chosen[primitive] & condition
-
-        takes_second = when(p.MIN, ~less) | when(p.MAX, less) | when(p.SELECT, ~self.condition)
         first = named(m, Mux(chosen[p.ADD], total, value), "first", VALUE)
-        second = named(m, takes_second | chosen[p.AND], "keeps_second")
-        bits = Mux(second, Mux(chosen[p.AND], first & ~other, ~other), first)
-        m.d.sync += result.eq(Mux(chosen[p.LESS], less, bits))
+        bits = named(m, Mux(takes_second, Mux(chosen[p.AND], first & ~other, ~other), first), "bits", VALUE)
+        m.d.sync += other.eq(Mux(self.feedback, bits, self.d) ^ inverts.replicate(VALUE_BITS))
+        m.d.sync += result.eq(Mux(chosen[p.LESS], takes_second, bits))
         for each in self.primitives[len(ALU) :]:
             assert each.amaranth is not None
             with m.If(chosen[each]):

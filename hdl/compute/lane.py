@@ -30,12 +30,15 @@ STAGES = {
     1: ("bit_length", "negate_m", "shift", "negate_s", "double_s"),
     5: ("round", "primitive"),
     7: ("clamp", "low", "high"),
-    12: ("lookup", "table_shift"),
+    11: ("lookup",),
+    12: ("table_shift",),
 }
 """The stage at which the lane uses each field of its descriptor."""
 
 FEEDBACK_STAGE = 5
 TABLE_STAGE = 8
+FINE_SHIFT_BITS = 1
+"""The low bits of the shift's amount that are left to the stage that rounds, which has time to spare."""
 
 
 class Lane(wiring.Component):
@@ -88,12 +91,16 @@ class Lane(wiring.Component):
         factor = registered(m, _negated(factor, settings.negate_m), "factor", factor.shape())
         # The parts of a wide factor are unsigned, and a multiplier block's inputs are signed.
         part_bits = self.config.multiplier_bits - 1
-        main = _product(m, total, factor, part_bits, "main")
-        side = registered(m, _product(m, n, c, part_bits, "side"), "side", VALUE)
-        linear = registered(m, main + side, "linear", VALUE)
+        side = registered(m, _joined(_partial_products(m, n, c, part_bits, "side"), part_bits), "side", VALUE)
+        lowest, *others = _partial_products(m, total, factor, part_bits, "main")
+        # Two sums side by side and then one take less time than three in a row.
+        halves = [named(m, lowest + side, "lower_sum", VALUE), _joined(others, part_bits)]
+        linear = registered(m, _joined(halves, part_bits), "linear", VALUE)
 
+        amount = delayed(m, amount, 2, "amount")
+        fine, coarse = amount[:FINE_SHIFT_BITS], Cat(Const(0, FINE_SHIFT_BITS), amount[FINE_SHIFT_BITS:])
         # One extra low bit keeps the last bit shifted out, which decides the rounding.
-        shifted = registered(m, (linear << 1) >> delayed(m, amount, 2, "amount"), "shifted")
+        shifted = registered(m, (linear << 1) >> coarse, "shifted") >> registered(m, fine, "fine")
         rounded = registered(m, (shifted >> 1) + (shifted[0] & settings.round), "rounded", VALUE)
         m.submodules.arithmetic = arithmetic = Arithmetic(self.config.alu)
         m.d.comb += [
@@ -107,10 +114,11 @@ class Lane(wiring.Component):
         combined = arithmetic.result
 
         # What is clamped or looked up has 16 bits, so the others go round both stages.
+        is_short = delayed(m, settings.clamp != Clamp.OFF, 4, "clamps") | settings.lookup
         short = self._table(m, self._clamp(m, combined))
-        is_short = delayed(m, settings.clamp != Clamp.OFF, 5, "clamps") | settings.lookup
-        upper = Mux(is_short, short[-1].replicate(VALUE_BITS - 16), delayed(m, combined[16:], 5, "upper"))
-        m.d.comb += self.result.eq(registered(m, Cat(short, upper), "result"))
+        upper = registered(m, Mux(is_short, 0, delayed(m, combined[16:], 4, "upper")), "upper")
+        upper = _filled(m, registered(m, is_short, "is_short") & short[-1], upper, "result_upper")
+        m.d.comb += self.result.eq(Cat(registered(m, short, "result"), upper))
         return m
 
     def _operand(
@@ -139,10 +147,7 @@ class Lane(wiring.Component):
             pairs = zip(choices[::2], [*choices[1::2], choices[-1]])
             links = [(among(one[0], two[0]), one[1], two[1]) for one, two in pairs]
             chosen = steered(m, among(*(names for names, _ in choices[1::2])), links, f"{name}{low}")
-            # The sign goes to the flip-flops' set pin, which takes no logic if they also start as ones.
-            ones = (1 << width) - 1
-            pieces.append(Signal(width, name=f"{name}_bits{low}", init=ones, reset_less=True))
-            m.d.sync += pieces[-1].eq(Mux(sign, ones, chosen))
+            pieces.append(_filled(m, sign, chosen, f"{name}_bits{low}"))
         return named(m, Cat(pieces), f"operand_{name}", shape)
 
     def _clamp(self, m: Module, value: Signal) -> Signal:
@@ -168,27 +173,45 @@ class Lane(wiring.Component):
             m, Cat(Const(128, 8), start).as_signed() + slope * sloping[:8], "exact", signed(25)
         )
         result = Mux(
-            self.settings.lookup,
+            registered(m, self.settings.lookup, "looks_up"),
             (exact >> 8) >> self.settings.table_shift,
             registered(m, sloping, "bypassed"),
         )
         return named(m, result, "short", ELEMENT)
 
 
+def _filled(m: Module, fill: Any, value: Any, name: str) -> Signal:
+    """`value` a cycle later, or all ones after `fill`.
+
+    That goes to the flip-flops' set pin, which takes no logic if they also start as ones.
+    """
+    ones = (1 << len(value)) - 1
+    result = Signal(len(value), name=name, init=ones, reset_less=True)
+    m.d.sync += result.eq(Mux(fill, ones, value))
+    return result
+
+
 def _negated(value: Any, negate: Any) -> Any:
     return (value ^ negate.replicate(len(value))) + negate
 
 
-def _product(m: Module, wide: Signal, narrow: Signal, part_bits: int, name: str) -> Any:
-    """`wide * narrow` modulo `2**48`, a cycle later."""
-    total: Any = 0
+def _partial_products(m: Module, wide: Signal, narrow: Signal, part_bits: int, name: str) -> list[Signal]:
+    """`narrow` times each part of `wide`, a cycle later, without what would lie above a value's 48 bits."""
+    products = []
     for low in range(0, len(wide), part_bits):
         part = wide[low : low + part_bits]
         part = part.as_signed() if low + part_bits >= len(wide) else part
         width = min(len(part) + len(narrow), VALUE_BITS - low)
-        partial = registered(m, part * narrow, f"{name}_{low}", signed(width))
-        total = Cat(total[:low], (total >> low) + partial).as_signed() if low else partial
-    return total
+        products.append(registered(m, part * narrow, f"{name}_{low}", signed(width)))
+    return products
+
+
+def _joined(parts: list[Any], part_bits: int) -> Any:
+    """The sum of parts that each weigh `2**part_bits` more than the one before."""
+    lowest, *others = parts
+    if not others:
+        return lowest
+    return Cat(lowest[:part_bits], (lowest >> part_bits) + _joined(others, part_bits)).as_signed()
 
 
 def _bit_length(m: Module, value: Signal) -> Any:
