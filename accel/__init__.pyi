@@ -4,6 +4,7 @@ from . import cortex as cortex
 from . import flow as flow
 from . import imaging as imaging
 from . import layers as layers
+from . import learn as learn
 from . import sparse as sparse
 from . import store as store
 from .algorithms.isa.recipe import LayerRecipe as LayerRecipe
@@ -43,7 +44,9 @@ from .graph.functions import reciprocal as reciprocal
 from .graph.functions import rsqrt as rsqrt
 from .graph.functions import sigmoid as sigmoid
 from .graph.functions import sqrt as sqrt
+from .graph.functions import stop_gradient as stop_gradient
 from .graph.functions import tanh as tanh
+from .graph.gradients import grad as grad
 from .graph.reductions import cumsum as cumsum
 from .graph.reductions import einsum as einsum
 from .graph.reductions import matmul as matmul

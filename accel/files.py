@@ -211,3 +211,15 @@ def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("ACCEL_CACHE") or user_cache_path("accel")) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def check_output(output: Path, inputs: Iterable[str | Path]) -> None:
+    """Find out before the work, not after it, that its result cannot be written."""
+    refuse_overwriting(output, inputs)
+    if output.is_dir():
+        raise InputError(f"{output}: is a folder; name a file to write, such as {output / 'model.accel'}")
+    folder = nearest_existing(output.absolute().parent)
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{output}: cannot be written, as {folder} is not a folder that you can write to")
+    if output.exists() and output.suffix.lower() != ".accel":
+        raise InputError(f"{output}: exists and is not a model; name the output like model.accel")

@@ -18,7 +18,7 @@ SECTIONS = dict(re.findall(r"^## (\S+)\n(.*?)(?=^## |\Z)", PAGE.read_text(), re.
 PUBLIC = [(module, name) for module in SECTIONS for name in importlib.import_module(module).__all__]
 
 
-@pytest.mark.parametrize("suffix", ["", ".layers", ".cortex", ".sparse", ".flow", ".imaging"])
+@pytest.mark.parametrize("suffix", ["", ".layers", ".learn", ".cortex", ".sparse", ".flow", ".imaging"])
 def test_the_page_has_every_public_name(suffix):
     module = importlib.import_module(f"accel{suffix}")
     first_cells = re.findall(r"^\|(.*?)\|", SECTIONS[module.__name__], re.MULTILINE)

@@ -83,6 +83,9 @@ def belongings(tmp_path_factory, data):
     (folder / "photos").mkdir()
     for number in range(3):
         Image.fromarray(frames[8 * number]).save(folder / "photos" / f"{number}.jpg")
+    np.savez(folder / "xy.npz", x=digits / 255, y=np.arange(4))
+    for name in ("cats", "dogs"):
+        shutil.copytree(folder / "photos", folder / "pets" / name)
     classifier()[0].save(folder / "classifier.onnx", "y")
     for name, count in (("samples", 4), ("images", 2), ("sample", 1)):
         np.save(folder / f"{name}.npy", digits[:count])

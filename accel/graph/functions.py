@@ -199,3 +199,15 @@ def sin(x: Operand) -> Tensor:
 
 def cos(x: Operand) -> Tensor:
     return sin(as_tensor(x) + math.pi / 2)
+
+
+def stop_gradient(x: Operand) -> Tensor:
+    """Let `grad` take a tensor for a constant.
+
+    Args:
+        x: The values.
+
+    Returns:
+        The same values.
+    """
+    return elementwise(ops.Function("stop_gradient", np.asarray, as_tensor, as_tensor), x)

@@ -124,11 +124,11 @@ class Function(Op):
 class RowFunction(Function):
     """A function of whole rows along `axes`, such as the softmax. It keeps its first operand's shape.
 
-    `gradient` takes the gradient by the result, the result and the operands, and gives that by the first.
+    `gradient` takes the gradient by the result, the result and that operand, and gives the gradient by it.
     """
 
     axes: tuple[int, ...]
-    gradient: Callable[..., np.ndarray]
+    gradient: Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,12 +184,13 @@ class Ldexp(Op):
     """`x * 2**n`, narrowed. `fits` says that only rounding can take it past `format`, which is no fault.
 
     `usual_power` takes the least and the greatest `n` that can be proved, and gives one that is sure to
-    matter. Without it, only the greatest is.
+    matter. Without it, only the greatest is. `bits` is the width of a format that calibration chooses.
     """
 
     format: Format | None
     fits: bool = False
     usual_power: Callable[[float, float], float] | None = None
+    bits: int = OPERAND_BITS
 
     def real(self, shape: Shape, *args: Any) -> Any:
         return np.ldexp(args[0], np.floor(args[1]).astype(np.int32))
@@ -285,10 +286,10 @@ class Fold(Op):
 
 @dataclass(frozen=True, eq=False)
 class Argmax(Op):
-    """The lowest index of the maximum along the last axis."""
+    """The lowest index of the maximum over the operand's trailing axes, as if they were flattened."""
 
     def real(self, shape: Shape, *args: Any) -> Any:
-        return np.argmax(args[0], axis=-1)
+        return np.argmax(np.reshape(args[0], (*shape, -1)), axis=-1)
 
 
 def positions(index: np.ndarray, extent: int) -> np.ndarray:

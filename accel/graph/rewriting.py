@@ -59,11 +59,16 @@ def inherit(new: Tensor, old: Tensor, earlier: Container[Tensor]) -> list[Tensor
     return made
 
 
-def rewrite(roots: Iterable[Tensor], rule: Rule, known: Sequence[Tensor] = ()) -> dict[Tensor, Tensor]:
-    """What each tensor under `roots` becomes. One that is `known`, or that nothing changes, stays itself."""
+def rewrite(
+    roots: Iterable[Tensor], rule: Rule, known: Sequence[Tensor] = (), foreign: Sequence[Tensor] = ()
+) -> dict[Tensor, Tensor]:
+    """What each tensor under `roots` becomes. One that is `known`, or that nothing changes, stays itself.
+
+    `foreign` tensors are those that the rule brings in from elsewhere. They keep their names and sources.
+    """
     order = with_bodies(roots, known)
     replaced = {tensor: tensor for tensor in known}
-    earlier = {*order, *known}
+    earlier = {*order, *known, *foreign}
     for old in order:
         is_loop = isinstance(old.op, ops.Repeat)
         new = loop_on(old, replaced) if is_loop else on(old, [replaced[arg] for arg in old.args])
@@ -82,3 +87,34 @@ def loop_on(old: Tensor, replaced: Mapping[Tensor, Tensor]) -> Tensor:
     new = loop(old.op.count, *([replaced[tensor] for tensor in part] for part in parts))
     new.source = old.source
     return new
+
+
+def substituted(
+    roots: Sequence[Tensor], replacements: Mapping[Tensor, Tensor], known: Sequence[Tensor] = ()
+) -> list[Tensor]:
+    """What `roots` become where other tensors stand in for some of those under them."""
+    new = rewrite(roots, lambda old, copy: replacements.get(old, copy), known, [*replacements.values()])
+    return [new[root] for root in roots]
+
+
+def unrolled(roots: Sequence[Tensor]) -> dict[Tensor, Tensor]:
+    """What each tensor under `roots` becomes once every loop is written out."""
+    finished: dict[Tensor, list[Tensor]] = {}
+
+    def last_values(repeat: Tensor) -> list[Tensor]:
+        assert isinstance(repeat.op, ops.Repeat)
+        carries, results = repeat.op.carries, repeat.op.results
+        values, outside = list(repeat.args[: len(carries)]), repeat.args[len(carries) :]
+        formats = [getattr(carry.op, "format", None) for carry in carries]
+        for step in range(repeat.op.count + 1):
+            values = [x.narrow(format) if format else x for x, format in zip(values, formats)]
+            if step < repeat.op.count:
+                values = substituted(results, dict(zip(carries, values)), outside)
+        return values
+
+    def rule(old: Tensor, new: Tensor) -> Tensor:
+        if isinstance(new.op, ops.Repeat):
+            finished[new] = last_values(new)
+        return finished[new.args[0]][new.op.position] if isinstance(new.op, ops.Result) else new
+
+    return rewrite(roots, rule)

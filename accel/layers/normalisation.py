@@ -22,6 +22,11 @@ MOST_MASKS = 127
 """On one score. Any more count as this many."""
 
 
+def _from_the_end(x: Tensor, axis: Axes) -> Shape:
+    """Counted so, axes stay the same when a batch is put in front of them."""
+    return tuple(each - x.ndim for each in x.axes(axis))
+
+
 def _exponentials(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor]:
     """Each score less the best, and the exponential of that."""
     behind = minimum(x - x.max(axes, keepdims=True), 0)
@@ -61,7 +66,7 @@ def _on_rows(
     x: Tensor,
     axes: Shape,
     forms: tuple[Callable[..., np.ndarray], Callable[..., Tensor], Callable[..., Tensor]],
-    gradient: Callable[..., np.ndarray],
+    gradient: Callable[[Tensor, Tensor, Tensor], Tensor],
 ) -> Tensor:
     """`forms` are the function's meaning, its formula and its definition, each of a tensor and the axes."""
     meaning, formula, definition = (
@@ -70,7 +75,9 @@ def _on_rows(
         partial(forms[2], axes=axes),
     )
     return node(
-        ops.RowFunction(name, meaning, formula, definition, axes=axes, gradient=gradient), [x], x.shape
+        ops.RowFunction(name, meaning, formula, definition, axes=tuple(x.axes(axes)), gradient=gradient),
+        [x],
+        x.shape,
     )
 
 
@@ -89,7 +96,7 @@ def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
         >>> accel.Graph({"y": y}).evaluate({"x": [1, 1, 5]})["y"].round(3)
         array([0.5, 0.5, 0. ])
     """
-    axes = tuple(x.axes(axis))
+    axes = _from_the_end(x, axis)
     mask = masked(x)
     penalty = mask.penalty if mask else 0.0
 
@@ -108,11 +115,13 @@ def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     def definition(scores: Tensor, count: Tensor | None = None) -> Tensor:
         return _softmax_definition(scores if count is None else scores + count * penalty, axes)
 
-    def gradient(slope: np.ndarray, y: np.ndarray, *operands: np.ndarray) -> np.ndarray:
+    def gradient(slope: Tensor, y: Tensor, x: Tensor) -> Tensor:
         return y * (slope - (slope * y).sum(axes, keepdims=True))
 
     operands = [mask.scores.broadcast_to(x.shape), mask.count] if mask else [x]
-    function = ops.RowFunction("softmax", meaning, formula, definition, axes=axes, gradient=gradient)
+    function = ops.RowFunction(
+        "softmax", meaning, formula, definition, axes=tuple(x.axes(axes)), gradient=gradient
+    )
     return node(function, operands, x.shape)
 
 
@@ -126,10 +135,10 @@ def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     Returns:
         A tensor of the same shape.
     """
-    axes = tuple(x.axes(axis))
+    axes = _from_the_end(x, axis)
 
-    def gradient(slope: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return slope - np.exp(y) * slope.sum(axes, keepdims=True)
+    def gradient(slope: Tensor, y: Tensor, x: Tensor) -> Tensor:
+        return slope - softmax(x, axes) * slope.sum(axes, keepdims=True)
 
     forms = _log_softmax, _log_softmax_formula, _log_softmax_definition
     return _on_rows("log_softmax", x, axes, forms, gradient)
@@ -137,7 +146,7 @@ def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
 
 def normalise(x: Tensor, axis: Axes, epsilon: float, weight: float | None = None) -> Tensor:
     """`x / sqrt(weight * sum(x**2) + epsilon)`. Without a weight, the sum is a mean."""
-    axes = tuple(x.axes(axis))
+    axes = _from_the_end(x, axis)
     share = 1 / float(np.prod([x.shape[each] for each in axes])) if weight is None else weight
 
     def length(x: np.ndarray) -> np.ndarray:
@@ -152,8 +161,9 @@ def normalise(x: Tensor, axis: Axes, epsilon: float, weight: float | None = None
     def definition(x: Tensor, axes: Shape) -> Tensor:
         return x / sqrt((x * x).sum(axes, keepdims=True) * share + epsilon)
 
-    def gradient(slope: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return (slope - y * share * (slope * y).sum(axes, keepdims=True)) / length(x)
+    def gradient(slope: Tensor, y: Tensor, x: Tensor) -> Tensor:
+        tangent = slope - y * ((slope * y).sum(axes, keepdims=True) * share)
+        return tangent / sqrt((x * x).sum(axes, keepdims=True) * share + epsilon)
 
     return _on_rows("normalise", x, axes, (lambda x, axes: x / length(x), formula, definition), gradient)
 

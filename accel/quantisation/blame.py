@@ -13,10 +13,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from accel.graph import ops, real
+from accel.graph.gradients.rules import backward, has_gradient
 from accel.graph.rewriting import with_bodies
-from accel.graph.tensor import Tensor
+from accel.graph.tensor import Tensor, ordered
+from accel.graph.variables import input
 from accel.quantisation.checks import Checks, program_value, rounded_as_stated
-from accel.quantisation.gradients import backward
 from accel.quantisation.judge import Finding, Verdict
 from accel.quantisation.running import Probed, Run
 from accel.quantisation.structure import Output, is_constant, is_operation, is_stated, is_view
@@ -70,7 +71,7 @@ class _Sample:
         shares: Counter[Tensor] = Counter()
         for tensor in reversed(self._checks.computation.tensors):
             slope = (own_checks if tensor in self._checks.followed else self._slopes).pop(tensor, None)
-            if slope is None or isinstance(tensor.op, ops.State):
+            if slope is None or isinstance(tensor.op, ops.State | ops.Constant):
                 continue
             if not is_view(tensor):
                 effect = np.nan_to_num(slope * self._own_error(tensor), nan=0.0, posinf=1e100, neginf=-1e100)
@@ -101,11 +102,17 @@ class _Sample:
                 if not is_constant(arg):
                     self._add(arg, np.full(arg.shape, np.abs(slope).max()))
             return
-        args = [self._exact[arg] for arg in tensor.args]
-        result = self._reference[tensor] if tensor in self._checks.followed else self._exact[tensor]
+        if isinstance(tensor.op, Output):
+            self._add(tensor.args[0], slope)
+            return
+        given = input("slope", tensor.shape)
         for place, arg in enumerate(tensor.args):
-            if not is_constant(arg) and (found := backward(tensor, place, slope, result, args)) is not None:
-                self._add(arg, found)
+            if not is_constant(arg) and has_gradient(tensor, place):
+                source, gradient = backward(tensor.op, tensor, place, given, ())
+                read = [gradient, *(x for made in ordered([gradient], self._exact) for x in made.args)]
+                known = {x: self._exact[x] for x in read if x in self._exact} | {given: slope}
+                (found,) = real.evaluate([gradient], known)
+                self._add(source, np.nan_to_num(found, posinf=0.0, neginf=0.0))
 
 
 def _as_stated(tensor: Tensor, values: np.ndarray) -> np.ndarray | None:

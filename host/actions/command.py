@@ -110,8 +110,8 @@ class Learning(Running):
 @sharing(Learning)
 def fit(options: Learning, dataset: Dataset, output: Output) -> None:
     """Learn features and a classifier from labelled clips."""
+    from accel.files import check_output
     from accel.host.actions.model import ActionModel
-    from accel.host.workloads.isa.driver import check_output
 
     started = time.perf_counter()
     settings, examples, inputs = options.read(dataset)

@@ -19,9 +19,9 @@ from accel.host.actions.attention import AttentionCodes
 from accel.host.actions.cache import VolumeCache
 from accel.host.actions.features import Features, Settings
 from accel.host.actions.model import ActionModel
+from accel.host.devices import device_for
 from accel.host.files.video import Clip, open_clip
 from accel.host.files.video.discovery import Source
-from accel.host.workloads.isa.driver import device_for
 
 Samples = Iterable[Source | tuple[Source, Source]]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from accel.engine.config import EngineConfig, load_engine
@@ -9,7 +11,7 @@ from accel.host.devices.base import Device
 from accel.host.devices.local import open_local
 from accel.host.devices.session import KernelProfile, Session
 
-__all__ = ["Device", "KernelProfile", "Session", "open_device"]
+__all__ = ["Device", "KernelProfile", "Session", "device_for", "open_device"]
 
 
 def open_device(
@@ -44,3 +46,13 @@ def open_device(
 
         return Cluster(scheduler, backend, None if engine is None else load_engine(engine))
     return open_local(backend, engine)
+
+
+@contextmanager
+def device_for(backend: str | Device | None, engine: str | Path | None = None) -> Iterator[Device]:
+    """A device that the caller has opened, or one by name that is closed afterwards."""
+    if isinstance(backend, Device):
+        yield backend
+    else:
+        with open_device(backend, engine=engine) as device:
+            yield device

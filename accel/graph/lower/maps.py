@@ -14,7 +14,7 @@ from accel.graph.tensor import Tensor
 from accel.graph.values import Value
 from accel.ir import expr as ir
 from accel.ir.bounds import check_bounds
-from accel.ir.format import OPERAND_BITS, VALUE_BITS
+from accel.ir.format import VALUE_BITS
 
 MOST_OCTAVES = 24
 """Of a 32-bit result, between its proved peak and its usual values, which then keep 7 bits."""
@@ -82,7 +82,7 @@ def _ldexp(op: ops.Ldexp, tensor: Tensor, lowering: Lowering) -> Value:
                 "format would lose; give it a format, clip its operand, or compile with samples"
             )
     peak = max(map(abs, x.proved)) * 2.0 ** min(math.floor(power.proved[1]), 256)
-    format = op.format or fixed.format_for(OPERAND_BITS if seen else 32, seen, (0.0, peak))
+    format = op.format or fixed.format_for(op.bits if seen else 32, seen, (0.0, peak))
     return replace(leader, number=fixed.ldexp(x, power, format, counted=not op.fits))
 
 

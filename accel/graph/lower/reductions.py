@@ -57,12 +57,13 @@ def _fold(op: ops.Fold, tensor: Tensor, lowering: Lowering) -> Value:
 @rule.register
 def _argmax(op: ops.Argmax, tensor: Tensor, lowering: Lowering) -> Value:
     """The maximum of each value with its distance from the end in the low bits."""
-    extent = tensor.args[0].shape[-1]
+    extents = tensor.args[0].shape[tensor.ndim :]
+    extent = math.prod(extents)
     bits = (extent - 1).bit_length()
     value = lowering.reducible(tensor.args[0], VALUE_BITS - bits)
     countdown = Buffer.constant("countdown", np.arange(extent)[::-1])
-    distance = ir.load(View(countdown, 0, (0,) * tensor.ndim + dense_strides((extent,))))
-    best = _reduction(p.MAX, (extent,), ir.apply(p.ADD, ir.apply(p.MUL, value.expr, 1 << bits), distance))
+    distance = ir.load(View(countdown, 0, (0,) * tensor.ndim + dense_strides(extents)))
+    best = _reduction(p.MAX, extents, ir.apply(p.ADD, ir.apply(p.MUL, value.expr, 1 << bits), distance))
     index = ir.apply(p.ADD, ir.apply(p.MUL, ir.apply(p.AND, best, (1 << bits) - 1), -1), extent - 1)
     return Value(Fixed(ir.apply(p.MAX, index, 0), 0), tensor.shape, tensor.source)
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -15,8 +14,8 @@ import numpy as np
 
 from accel.algorithms.isa.recipe import Recipe
 from accel.errors import InputError
-from accel.files import claiming, nearest_existing, refuse_overwriting
-from accel.host.devices import Device, open_device
+from accel.files import check_output, claiming
+from accel.host.devices import Device, device_for
 from accel.host.files.video import Clip, find_clips
 from accel.host.files.video.discovery import Inputs, files_of
 from accel.host.files.video.screening import Progress, check_clips, silent
@@ -99,28 +98,6 @@ def train(
                     f"cannot resume: the inputs have changed since the run began; {_RESUME_CURE}"
                 )
             return train_stacks(device, settings, samples, source, rule, progress, checkpoint, earlier)
-
-
-@contextmanager
-def device_for(backend: str | Device | None, engine: str | Path | None = None) -> Iterator[Device]:
-    """A device that the caller has opened, or one by name that is closed afterwards."""
-    if isinstance(backend, Device):
-        yield backend
-    else:
-        with open_device(backend, engine=engine) as device:
-            yield device
-
-
-def check_output(output: Path, inputs: Iterable[str | Path]) -> None:
-    """Find out before the work, not after it, that its result cannot be written."""
-    refuse_overwriting(output, inputs)
-    if output.is_dir():
-        raise InputError(f"{output}: is a folder; name a file to write, such as {output / 'model.accel'}")
-    folder = nearest_existing(output.absolute().parent)
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"{output}: cannot be written, as {folder} is not a folder that you can write to")
-    if output.exists() and output.suffix.lower() != ".accel":
-        raise InputError(f"{output}: exists and is not a model; name the output like model.accel")
 
 
 def _check(clip: Clip, recipe: Recipe, *, decode: bool) -> None:

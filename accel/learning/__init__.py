@@ -1,0 +1,1 @@
+"""Learning by gradient descent, as graphs: parameters, losses, optimisers and random numbers."""

@@ -1,0 +1,1 @@
+"""Training networks on a device: the loop, its checkpoints, imported networks, and `accel finetune`."""

@@ -1,0 +1,76 @@
+"""The parts of `accel finetune`: the network to train, and how well it does."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from accel.errors import InputError
+from accel.graph.tensor import Tensor
+from accel.host.devices import Device
+from accel.host.learning.examples import Examples
+from accel.host.learning.imported import Imported
+from accel.host.learning.trained import FunctionNetwork, Trained
+from accel.host.targets.pictures.settings import PictureSettings
+from accel.host.targets.running import run_target
+from accel.host.targets.sources.networks import import_network
+from accel.host.targets.target import Target
+from accel.learning.losses import LOSSES, Loss
+from accel.learning.optimisers import SGD, Adam, Optimiser
+from accel.learning.scope import Network, Scope
+
+OPTIMISERS = {"adam": (Adam, 3e-4), "sgd": (SGD, 1e-3)}
+"""With rates that suit weights which are nearly right already."""
+
+
+def loss_named(name: str) -> Loss:
+    if (key := name.lower().replace("-", "_")) not in LOSSES:
+        raise InputError(f"there is no loss '{name}'; choose {', '.join(LOSSES)}")
+    return LOSSES[key]
+
+
+def optimiser_named(name: str, rate: float | None, weight_decay: float) -> Optimiser:
+    if name.lower() not in OPTIMISERS:
+        raise InputError(f"there is no optimiser '{name}'; choose {' or '.join(OPTIMISERS)}")
+    kind, usual = OPTIMISERS[name.lower()]
+    optimiser: Optimiser = kind(usual if rate is None else rate, weight_decay=weight_decay)
+    return optimiser
+
+
+def network_of(imported: Imported, last: int | None, classes: int | None) -> Network:
+    """Given `classes`, a new last layer has so many outputs, and counts among the `last`."""
+
+    def network(x: Tensor, scope: Scope) -> Tensor:
+        if classes is None:
+            return imported(x, scope, last=last)
+        features = imported.features(x, scope, last=None if last is None else last - 1)
+        return scope.dense(features.reshape(len(x), -1), classes, name="head")
+
+    return network
+
+
+def held_out(examples: Examples, share: float, seed: int) -> tuple[Examples, Examples | None]:
+    """Those to train on, and a seeded share to measure on."""
+    if not 0 <= share < 1:
+        raise InputError(f"the share that is held out is from 0 up to 1, not {share}")
+    if not (count := int(share * len(examples.x))):
+        return examples, None
+    order = np.random.default_rng(seed).permutation(len(examples.x))
+    return examples.part(np.sort(order[count:])), examples.part(np.sort(order[:count]))
+
+
+def target_of(trained: Trained, imported: Imported, bits: int, pictures: PictureSettings | None) -> Target:
+    """The trained network for inference, with the names that the file gives its input and output."""
+    shape = (1, *trained.samples.shape[1:])
+    declared = replace(imported.declared, shape=(None, *shape[1:]))
+    model = FunctionNetwork(trained, declared, (imported.input_name, imported.output_name(shape)))
+    return import_network(model, trained.samples, bits=bits, pictures=pictures)
+
+
+def measured(target: Target, examples: Examples, device: Device) -> dict[str, float]:
+    """The accuracy where the targets are classes, and otherwise the root mean square error."""
+    (outputs,) = run_target(target.on(examples.x), device, saturate=True).outputs.values()
+    if outputs.size == examples.y.size:
+        return {"rms_error": float(np.sqrt(np.mean((outputs.ravel() - examples.y.ravel()) ** 2)))}
+    return {"accuracy": float(np.mean(outputs.argmax(-1).ravel() == examples.y.ravel()))}
