@@ -9,6 +9,7 @@ dependencies:
   - clang-19
   - pocl-cpu
   - pyopencl
+  - dtc
   - iverilog
   - lz4-c
   - zlib

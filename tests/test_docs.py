@@ -17,7 +17,7 @@ from tests.support.clips import write_video
 from tests.support.manual import PAGES, ROOT, blocks
 from tests.support.models import classifier
 
-ELSEWHERE = re.compile(r"serial:|mmap:|tcp://|--program|&$|novelty")
+ELSEWHERE = re.compile(r"serial:|litex:|--prefix|mmap:|tcp://|--program|&$|novelty")
 """These need a board or a cluster, stay running, or are the tutorial's, which has its own test."""
 
 SLOW = re.compile(r"accel (synth|explore|demo)|--waves|--backend rtl|,rtl|local:")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Signal
-from amaranth.lib import data, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from accel.hdl.boards.sdram import word_signature
-from accel.hdl.parts import fires, named, queue
+from accel.hdl.parts import fires, queue
 from accel.hdl.transfer.axi import full_signature
 
 READ_WORDS = 32
@@ -37,7 +37,8 @@ class Arbiter(wiring.Component):
         )
 
     def elaborate(self, platform: Any) -> Module:
-        m, bus, out, host = Module(), self.bus, self.memory.requests, self.host.requests
+        m, bus, host = Module(), self.bus, self.host.requests
+        out = self._staged(m)
         arriving, written = queue(m, "written", data.StructLayout({"data": 32, "strobes": 4}), WRITE_WORDS)
         m.d.comb += [arriving.payload.eq(Cat(bus.wdata, bus.wstrb)), arriving.valid.eq(bus.wvalid)]
         m.d.comb += bus.wready.eq(arriving.ready)
@@ -45,8 +46,10 @@ class Arbiter(wiring.Component):
 
         word, left = Signal.like(out.payload.word), Signal.like(bus.arlen)
         last, writes_turn, moving = Signal(), Signal(), Signal()
-        free = named(m, ~out.valid | out.ready, "free")
+        free = ~out.valid
         m.d.sync += [bus.arready.eq(0), bus.awready.eq(0), bus.bvalid.eq(bus.bvalid & ~bus.bready)]
+        with m.If(out.ready):
+            m.d.sync += out.valid.eq(0)
         with m.If(free):
             m.d.sync += [out.valid.eq(moving), out.payload.word.eq(word), out.payload.write.eq(~writes_turn)]
             m.d.sync += [
@@ -86,6 +89,18 @@ class Arbiter(wiring.Component):
                     m.d.sync += bus.bvalid.eq(1)
                     m.next = "choose"
         return m
+
+    def _staged(self, m: Module) -> Any:
+        """A request's place before the controller's, which spares the choice of the next its late `ready`.
+
+        It can be filled every second cycle, and the controller takes no more.
+        """
+        requests = self.memory.requests
+        staged = stream.Signature(requests.payload.shape()).create(path=("staged",))
+        m.d.comb += staged.ready.eq(~requests.valid | requests.ready)
+        with m.If(staged.ready):
+            m.d.sync += [requests.valid.eq(staged.valid), requests.payload.eq(staged.payload)]
+        return staged
 
     def _answer(self, m: Module) -> tuple[Signal, Signal]:
         """Pass read words on. Returns the pulse that asks for one, and whether there is room for more."""

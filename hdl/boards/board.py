@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from accel.engine.config import EngineConfig
+from accel.engine.config import PRESETS, EngineConfig
 from accel.errors import InputError, UnavailableError
 from accel.hdl.boards.chip import Sdram
 from accel.hdl.boards.link.protocol import DEFAULT_BAUD
@@ -32,9 +32,36 @@ ECP5_BUDGETS["12F"] = ECP5_BUDGETS["25F"]
 SERIAL_MEGABYTES = 0.29
 """The payload that the serial link carries in a second at `DEFAULT_BAUD`, after its framing."""
 
+LITEX_ENGINE = PRESETS["de2i150"].replace(
+    columns=8,
+    packing=2,
+    a_words=8192,
+    b_words=16384,
+    x_words=2048,
+    y_words=2048,
+    z_words=2048,
+    out_words=2048,
+    sum_words=4096,
+    wide_sum_words=1024,
+    read_ahead=64,
+    memory_bytes=64 << 20,
+)
+"""The default on LiteX boards, which leaves room for their system in an Artix-7 35T."""
+
+ETHERBONE_SYSTEM: dict[str, Any] = {
+    "port_bits": 128,
+    "memory_width": 32,
+    "memory_latency_ns": 400,
+    "link": "Etherbone",
+    "link_latency_us": 3000,
+    "host_megaops": 10_000,
+    "host_megasamples": 500,
+}
+"""A LiteX board with 16 bits of DDR3, and a PC on its network. A run takes some 15 round trips."""
+
 SMALLEST, LARGEST = 1e-6, 1e12
 LONGEST_LATENCY = 100_000
-BUILD_FIELDS = ("platform", "loader", "engine", "baud", "sdram")
+BUILD_FIELDS = ("platform", "litex", "vivado", "loader", "engine", "baud", "sdram")
 
 _USUAL: Any = None
 """A default that depends on whether the board has a `platform`, and is filled in when the board is made."""
@@ -58,6 +85,7 @@ class Board:
         memory_bits: The limit on bits of on-chip memory.
         usable: The share of the LUTs, flip-flops and multipliers that the engine may take and still route.
         port_bits: The widest memory port.
+        max_burst: The most beats in one of its bursts, if that is limited.
         memory_bytes: The size of the memory behind it.
         clock_mhz: The engine's clock.
         memory_mhz: The memory's clock.
@@ -69,6 +97,8 @@ class Board:
         host_megaops: Millions of multiply-adds, or other operations, that the host alone does in a second.
         host_megasamples: Millions of input values that the host prepares in a second.
         platform: An ECP5 class of amaranth-boards with an `sdram`, a `uart` and a `led`, as `module:name`.
+        litex: The board's target in litex-boards, if it is built through LiteX.
+        vivado: The Zynq kit whose Vivado project it is built as: `pynq_z2` or `kv260`.
         loader: openFPGALoader's name for the board.
         engine: The engine to build, and to predict for when no other is given.
         baud: The serial link's rate.
@@ -92,6 +122,7 @@ class Board:
     memory_bits: int | None = None
     usable: float = _USUAL
     port_bits: int = _USUAL
+    max_burst: int | None = None
     memory_bytes: int = _USUAL
 
     clock_mhz: float = 50
@@ -105,6 +136,8 @@ class Board:
     host_megasamples: float = _USUAL
 
     platform: str = ""
+    litex: str = ""
+    vivado: str = ""
     loader: str = ""
     engine: EngineConfig | None = None
     baud: int = DEFAULT_BAUD
@@ -209,6 +242,20 @@ class Board:
             over.append("port_bits")
         return over
 
+    def suited(self, config: EngineConfig) -> EngineConfig:
+        """An engine made to suit the board's memory.
+
+        Args:
+            config: The engine.
+
+        Returns:
+            A copy that addresses all of the memory, in bursts that it takes.
+        """
+        return config.replace(
+            memory_bytes=1 << min(self.memory_bytes.bit_length() - 1, 30),
+            max_burst=min(config.max_burst, self.max_burst or config.max_burst),
+        )
+
     def engine_to_build(self) -> EngineConfig:
         """Check that a design can be built for this board. Predictions need none of this.
 
@@ -221,7 +268,7 @@ class Board:
         if not self.platform:
             raise InputError(
                 f"{self.name} has no ECP5 platform to build for. "
-                "For another FPGA, `accel verilog` writes a core to put in your own design"
+                "Try litex:NAME; for any other FPGA, `accel verilog` writes a core to put in your own design"
             )
         if self.engine is None:
             raise InputError(f"{self.name} names no engine to build; give it one, or use --engine")

@@ -19,7 +19,7 @@ class Registers(wiring.Component):
     """`running` holds from a start until the program has `ended` or there is a `fault`.
 
     The run is done, and `interrupt` rises, once the bus is `quiet` after that. Settings cannot be changed
-    during a run. A write takes effect only with all four byte strobes.
+    during a run. A write changes the bytes that it strobes.
 
     Ports:
         bus: AXI4-Lite. A read is answered a cycle after its address.
@@ -97,17 +97,19 @@ class Registers(wiring.Component):
             m.d.sync += bus.bvalid.eq(1)
         with m.Elif(bus.bready):
             m.d.sync += bus.bvalid.eq(0)
-        settings = {
-            "base": self.base_page.eq(bus.wdata[PAGE_BITS:]),
-            "size": self.pages.eq(bus.wdata[PAGE_BITS:]),
-            "repeat": self.repeat.eq(bus.wdata),
+        lowest_bits = {
+            "control": (action, 0),
+            "base": (self.base_page, PAGE_BITS),
+            "size": (self.pages, PAGE_BITS),
+            "repeat": (self.repeat, 0),
         }
-        with m.If(bus.awready & bus.wstrb.all()), m.Switch(bus.awaddr[2:]):
-            with m.Case(REGISTERS["control"].offset // 4):
-                m.d.sync += action.eq(bus.wdata)
-            for name, statement in settings.items():
-                with m.Case(REGISTERS[name].offset // 4), m.If(~self.busy):
-                    m.d.sync += statement
+        with m.If(bus.awready), m.Switch(bus.awaddr[2:]):
+            for name, (register, lowest) in lowest_bits.items():
+                with m.Case(REGISTERS[name].offset // 4), m.If(~self.busy | (name == "control")):
+                    for byte, strobe in enumerate(bus.wstrb):
+                        low, high = (max(8 * each, lowest) for each in (byte, byte + 1))
+                        with m.If(strobe):
+                            m.d.sync += register[low - lowest : high - lowest].eq(bus.wdata[low:high])
 
     def _read(self, m: Module, values: dict[str, Any]) -> None:
         bus = self.bus

@@ -10,7 +10,7 @@ import numpy as np
 from accel.compiler.memory import plane_count
 from accel.engine.commands import LARGEST_PAYLOAD
 from accel.hdl.export.core import header
-from accel.hdl.export.render import Files, render_folder
+from accel.hdl.export.render import PREFIX, Files, named, render_folder
 from accel.hdl.export.vectors import Vectors
 from accel.ir.port import EXPONENT_BIAS
 
@@ -32,7 +32,7 @@ def c_string(text: str) -> str:
     return '"' + "".join(each.decode() if plain.match(each) else f"\\{each[0]:03o}" for each in bytes_) + '"'
 
 
-def driver_files(vectors: Vectors) -> Files:
+def driver_files(vectors: Vectors, prefix: str = PREFIX) -> Files:
     image, program = vectors.image, vectors.program
     ports = [
         {
@@ -49,11 +49,11 @@ def driver_files(vectors: Vectors) -> Files:
         np.asarray(arrays[name], port.buffer.dtype.newbyteorder("<")).tobytes()
         for name, port in program.ports.items()
     )
+    values = {"ports": ports, "vectors": vectors, "most_repeats": LARGEST_PAYLOAD, "bias": EXPONENT_BIAS}
+    sources = render_folder("driver", **values, **named(prefix))
     return {
-        "accel_program.bin": vectors.first_memory().tobytes(),
-        **header(image.config),
-        **render_folder(
-            "driver", ports=ports, vectors=vectors, most_repeats=LARGEST_PAYLOAD, bias=EXPONENT_BIAS
-        ),
-        "accel_example.bin": example,
+        f"{prefix}_program.bin": vectors.first_memory().tobytes(),
+        **header(image.config, prefix),
+        **{prefix + name.removeprefix(PREFIX): text for name, text in sources.items()},
+        f"{prefix}_example.bin": example,
     }

@@ -9,7 +9,6 @@ from accel.hdl.export.render import Files, render_folder
 
 BOARD = "de2i150"
 PROJECT = "accel_de2i150"
-CLOCK_MHZ = 50
 SLOWEST_MHZ, FASTEST_MHZ = 25, 100
 SDRAM_BYTES = 128 << 20
 
@@ -34,7 +33,7 @@ PINS = {
 """Each bus from its bit 0 up."""
 
 
-def project_files(config: EngineConfig, clock_mhz: float = CLOCK_MHZ) -> Files:
+def project_files(config: EngineConfig, clock_mhz: float) -> Files:
     if config.memory_bytes > SDRAM_BYTES:
         raise InputError(
             f"the engine's memory_bytes is {config.memory_bytes}, but the SDRAM has {SDRAM_BYTES}"

@@ -11,10 +11,8 @@ from accel.compiler.image import Image
 from accel.compiler.memory import to_planes
 from accel.engine.commands import fingerprint
 from accel.hdl.export.core import bus_pins
-from accel.hdl.export.render import Files, render
+from accel.hdl.export.render import PREFIX, Files, named, render
 from accel.ir.program import Program
-
-TESTBENCH = "accel_testbench"
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ def _hexadecimal(words: np.ndarray) -> bytes:
     return words.astype(">u4").tobytes().hex("\n", 4 * words.shape[1]).encode() + b"\n"
 
 
-def testbench_files(vectors: Vectors) -> Files:
+def testbench_files(vectors: Vectors, prefix: str = PREFIX) -> Files:
     config, ports = vectors.image.config, vectors.program.ports
     memory = vectors.first_memory()
     expected, checked = np.zeros_like(memory), np.zeros_like(memory)
@@ -65,16 +63,17 @@ def testbench_files(vectors: Vectors) -> Files:
     checks = np.stack([4 * words, checked.view("<u4")[words], expected.view("<u4")[words]], axis=1)
     text = render(
         "core/testbench.v",
-        name=TESTBENCH,
+        name=f"{prefix}_testbench",
         config=config,
         buses=bus_pins(config),
         fingerprint=fingerprint(config),
         vectors=vectors,
         checks=len(checks),
         checksum=int(checks[:, :2].sum(dtype=np.uint32)),
+        **named(prefix),
     )
     return {
-        f"{TESTBENCH}.v": text,
-        "accel_memory.hex": _hexadecimal(memory.view("<u4").reshape(-1, 1)),
-        "accel_expected.hex": _hexadecimal(checks),
+        f"{prefix}_testbench.v": text,
+        f"{prefix}_memory.hex": _hexadecimal(memory.view("<u4").reshape(-1, 1)),
+        f"{prefix}_expected.hex": _hexadecimal(checks),
     }

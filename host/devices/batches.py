@@ -29,13 +29,18 @@ def run_in_batches(
     `send` is the session's `upload` for integers, or its `write` for real numbers. The last batch is filled
     up with repeats of the last sample.
     """
-    for first in range(0, samples, batch):
+
+    def feed(first: int) -> None:
         count = min(batch, samples - first)
         for name, array in inputs.items():
             part = array[first : first + count]
             if count < batch:
                 part = np.concatenate([part, np.repeat(part[-1:], batch - count, axis=0)])
             send(name, part.reshape(session.program.ports[name].shape))
-        session.run()
+
+    def collect(first: int) -> None:
+        count = min(batch, samples - first)
         for name, array in outputs.items():
             array[first : first + count] = session.download(name).reshape(batch, *array.shape[1:])[:count]
+
+    session.run_each(range(0, samples, batch), feed, collect)

@@ -73,6 +73,10 @@ def _open_one(backend: str, engine: str | Path | EngineConfig | None) -> Device:
         from accel.host.devices.engine.serial import serial_engine
 
         return serial_engine(argument, engine)
+    if kind == "litex":
+        from accel.host.devices.engine.etherbone import litex_engine
+
+        return litex_engine(argument, engine)
     if kind == "mmap":
         from accel.host.devices.engine.mapped import mapped_engine
 

@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Self
@@ -120,6 +120,25 @@ class Session(Closing, ABC):
         """
         with self.lock:
             self._execute(repeat)
+
+    def run_each(
+        self, items: Sequence[Any], feed: Callable[[Any], None], collect: Callable[[Any], None]
+    ) -> None:
+        """Run once for each item. A board moves one run's data while it computes another, if it can.
+
+        Args:
+            items: What `feed` and `collect` are called with, in order.
+            feed: Sets the same inputs for every item. It may be called before the item before is collected.
+            collect: Reads the outputs of an item's run.
+
+        Raises:
+            DeviceError: The device failed during a run.
+        """
+        with self.lock:
+            for item in items:
+                feed(item)
+                self.run()
+                collect(item)
 
     def _run_checked(self) -> None:
         with self.lock:

@@ -67,8 +67,7 @@ def pareto_front(designs: Sequence[Design]) -> list[Design]:
 class _Search:
     def __init__(self, board: Board, base: EngineConfig, seed: int) -> None:
         self.board, self.random = board, np.random.default_rng(seed)
-        self.memory_bytes = 1 << min(board.memory_bytes.bit_length() - 1, 30)
-        self.base = base.replace(memory_bytes=self.memory_bytes)
+        self.base = board.suited(base)
         self.designs: list[Design] = []
         self.seen: set[EngineConfig] = set()
         self.refusal = ""
@@ -78,7 +77,7 @@ class _Search:
 
     def starts(self, count: int) -> list[EngineConfig]:
         """The presets that fit, then shapes from the largest down, ever more thinly if there are too many."""
-        presets = [each.replace(memory_bytes=self.memory_bytes) for each in (self.base, *PRESETS.values())]
+        presets = [self.board.suited(each) for each in (self.base, *PRESETS.values())]
         shapes = []
         for shape in space.shapes(self.base):
             most = max(GROWTH[0] * (shape.multipliers / PRESETS["large"].multipliers) ** 2, 1)

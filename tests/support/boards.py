@@ -12,6 +12,7 @@ import pytest
 import accel
 from accel.engine.config import PRESETS
 from accel.hdl.boards.catalogue import load_board
+from accel.hdl.boards.litex.project import compiler
 from accel.host.crosscheck import Outcome, first_difference
 from accel.host.targets import load_target
 from accel.sim.board.pins import SimulatedBoard, with_fastest_link
@@ -29,6 +30,15 @@ def simulators():
         verilator()
     except accel.UnavailableError as error:
         missing(str(error))
+
+
+@pytest.fixture(scope="session")
+def riscv():
+    """The path of a C compiler for RISC-V. It is no part of the environment, so tests skip without it."""
+    try:
+        return compiler()
+    except accel.UnavailableError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture

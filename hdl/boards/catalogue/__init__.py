@@ -16,7 +16,7 @@ from accel.settings import base_named, check_names, reading_toml
 
 DEFAULT_BOARD = "de2i150"
 
-PYTHON_ONLY = ("platform", "sdram")
+PYTHON_ONLY = ("platform", "litex", "sdram")
 """A platform is code to import, which a file of settings must not be able to name."""
 
 
@@ -34,10 +34,19 @@ def load_board(board: str | Path | Board | None = None) -> Board:
     for module in board_names():
         if re.sub("[-_]", "", name.lower()) == module.replace("_", ""):
             return importlib.import_module(f"{__name__}.{module}").BOARD
+    if name.lower().startswith("litex:"):
+        if known := litex_board(name.partition(":")[2]):
+            return known
+        raise InputError(f"{name}: its budget is not known; describe it in a board file, as for `arty`")
     path = Path(name)
     if not path.is_file():
         raise InputError(f"{name}: not a board file, nor one of the boards {', '.join(board_names())}")
     return _from_python(path) if path.suffix.lower() == ".py" else _from_toml(path)
+
+
+def litex_board(target: str) -> Board | None:
+    """The board of the catalogue that is this target of litex-boards."""
+    return next((each for each in map(load_board, board_names()) if target and each.litex == target), None)
 
 
 def _from_python(path: Path) -> Board:

@@ -10,6 +10,7 @@ BOARD = Board(
     dsps=220,
     block_rams=280,
     usable=0.85,
+    max_burst=16,
     memory_bytes=256 << 20,
     clock_mhz=100,
     memory_mhz=533,

@@ -59,10 +59,14 @@ class Receiver(wiring.Component):
             with m.If(begun & ~spoiled & (due == 0) & (place == 0) & checksum.match_detected):
                 m.d.sync += [checked.eq(filled - 1), filled.eq(filled - 1)]
 
-        fetching = named(m, ~self.words.valid & (taken != checked), "fetching")
-        m.d.comb += [read.addr.eq(taken), read.en.eq(fetching), self.words.payload.eq(read.data)]
+        fetched = Signal()
+        fetching = named(m, ~self.words.valid & ~fetched & (taken != checked), "fetching")
+        m.d.comb += [read.addr.eq(taken), read.en.eq(fetching)]
+        m.d.sync += [fetched.eq(fetching), self.words.payload.eq(read.data)]
         with m.If(fetching):
-            m.d.sync += [taken.eq(taken + 1), self.words.valid.eq(1)]
+            m.d.sync += taken.eq(taken + 1)
+        with m.If(fetched):
+            m.d.sync += self.words.valid.eq(1)
         with m.Elif(self.words.ready):
             m.d.sync += self.words.valid.eq(0)
         return m

@@ -23,6 +23,9 @@ Folder = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The
 MaxBurst = Annotated[
     int | None, typer.Option(help="The longest AXI burst, in beats, if not the engine's. Zynq-7000 takes 16.")
 ]
+Prefix = Annotated[
+    str, typer.Option(help="What the names begin with, so that several exports can be joined.")
+]
 
 
 def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[str | Path]) -> None:
@@ -86,26 +89,26 @@ Exported = tuple["Files", dict[str, object], str]
 """The files to write, further keys for the JSON, and a last line for the terminal."""
 
 
-def _core(vectors: Vectors) -> Exported:
+def _core(vectors: Vectors, prefix: str) -> Exported:
     """Write the engine as a Verilog core, with a C header, a register page and a testbench for TARGET."""
     from accel.hdl.export.core import core_files
-    from accel.hdl.export.vectors import TESTBENCH, testbench_files
-    from accel.hdl.verilog import TOP
+    from accel.hdl.export.vectors import testbench_files
 
-    hint = f"to test it there: iverilog -o testbench {TESTBENCH}.v {TOP}.v && vvp testbench"
-    return core_files(vectors.image.config) | testbench_files(vectors), {"testbench": TESTBENCH}, hint
+    files = core_files(vectors.image.config, prefix) | testbench_files(vectors, prefix)
+    hint = f"to test it there: iverilog -o testbench {prefix}_testbench.v {prefix}_engine.v && vvp testbench"
+    return files, {"testbench": f"{prefix}_testbench"}, hint
 
 
-def _driver(vectors: Vectors) -> Exported:
+def _driver(vectors: Vectors, prefix: str) -> Exported:
     """Write a target's memory image and a C driver for it."""
     from accel.hdl.export.driver import driver_files
 
     size = vectors.image.size
     hint = f"the program needs {size:,} bytes of the engine's memory"
-    return driver_files(vectors), {"image_bytes": size}, hint
+    return driver_files(vectors, prefix), {"image_bytes": size}, hint
 
 
-def _command(export: Callable[[Vectors], Exported], default_target: Any = ...) -> Callable[..., None]:
+def _command(export: Callable[[Vectors, str], Exported], default_target: Any = ...) -> Callable[..., None]:
     """Without a `default_target`, the user must name one."""
 
     def command(
@@ -114,24 +117,26 @@ def _command(export: Callable[[Vectors], Exported], default_target: Any = ...) -
         input_file: common.InputFile = None,
         engine: common.Engine = common.DEFAULT_ENGINE,
         max_burst: MaxBurst = None,
+        prefix: Prefix = "accel",
         min_snr: common.MinSnr = None,
         seed: common.Seed = 0,
         as_json: common.Json = False,
     ) -> None:
         from accel.engine.config import load_engine
-        from accel.hdl.verilog import TOP
+        from accel.hdl.export.readable import check_prefix
         from accel.host.targets import load_target
         from accel.host.targets.results import for_results
 
         config = load_engine(engine)
         config = config if max_burst is None else config.replace(max_burst=max_burst)
+        check_prefix(prefix)
         check_folder(output, [], [])
         target = load_target(name, seed=seed, input_file=input_file, min_snr=min_snr)
         if export is _driver:
             target = for_results(target, runs=False)
-        files, keys, hint = export(vectors_of(target, config))
+        files, keys, hint = export(vectors_of(target, config), prefix)
         paths = write_folder(output, files, [engine, *target.files])
-        result = {"top": TOP, "files": paths, **keys, **common.provenance(config, seed)}
+        result = {"top": f"{prefix}_engine", "files": paths, **keys, **common.provenance(config, seed)}
         common.finish(result, as_json, *(f"wrote {path}" for path in paths), hint)
 
     command.__doc__ = export.__doc__

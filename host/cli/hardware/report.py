@@ -22,7 +22,7 @@ Jobs = Annotated[
     int | None, typer.Option(min=1, max=256, help="Processes to use, on Linux. Default: one for each core.")
 ]
 BoardEngine = Annotated[str | None, typer.Option(help="A preset or a TOML file. Default: the board's own.")]
-BOARD_HELP = "de2i150, ulx3s, icepi_zero, zynq7020, or a board's .py or TOML file."
+BOARD_HELP = "A board's name, such as ulx3s, ecpix5 or pynq-z2, or its .py or TOML file."
 
 MEASURED_OPERATIONS = 500_000_000
 MEASURED_ELEMENTS = 8_000_000

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import itertools
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -105,7 +110,14 @@ class EngineDevice(Device):
     def release(self, address: int) -> None:
         del self._taken[address]
 
-    def execute(self, address: int, size: int, repeat: int, estimate: float) -> Counter[str]:
+    def execute(
+        self,
+        address: int,
+        size: int,
+        repeat: int,
+        estimate: float,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> Counter[str]:
         """Run the image at `address`, and return the engine's counters."""
         self._stop()
         started = time.perf_counter()
@@ -117,8 +129,10 @@ class EngineDevice(Device):
             self.write(register, value)
         self.write("control", Action.START)
         try:
+            if meanwhile:
+                meanwhile()
             self._await_end(int(estimate) + SETTLING_CYCLES // TIMEOUT_FACTOR)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, InputError):
             self._stop()
             raise
         self.seconds += time.perf_counter() - started
@@ -161,15 +175,20 @@ class EngineSession(Session):
         self.device, self.image = device, image
         self.activity = dict.fromkeys((each.name.lower() for each in Activity), 0)
         self._saturated = 0
-        self.address: int | None = device.allocate(image.size)
-        try:
-            for address, content in image.contents:
-                device.link.write_memory(self._base + address, content)
-        except BaseException:
-            self.close()
-            raise
+        self.address: int | None = self._place()
         # A port gets its first content when it is needed, so that a slow link does not send it twice.
         self._unset = set(image.addresses)
+
+    def _place(self) -> int:
+        """The address of a new copy of the image."""
+        base = self.device.allocate(self.image.size)
+        try:
+            for address, content in self.image.contents:
+                self.device.link.write_memory(base + address, content)
+        except BaseException:
+            self.device.release(base)
+            raise
+        return base
 
     @property
     def _base(self) -> int:
@@ -202,10 +221,71 @@ class EngineSession(Session):
             for buffer in [buffer for buffer in self._unset if buffer.role != "output"]:
                 self._upload(buffer, buffer.initial())
             count = min(most, repeat - done)
-            counters = self.device.execute(self._base, self.image.size, count, count * self.image.cycles)
-            self._unset.clear()
-            self._saturated += counters["saturations"]
-            self.activity = {name: cycles + counters[name] for name, cycles in self.activity.items()}
+            self._count(self.device.execute(self._base, self.image.size, count, count * self.image.cycles))
+
+    def _count(self, counters: Counter[str]) -> None:
+        self._unset.clear()
+        self._saturated += counters["saturations"]
+        self.activity = {name: cycles + counters[name] for name, cycles in self.activity.items()}
+
+    def run_each(
+        self, items: Sequence[Any], feed: Callable[[Any], None], collect: Callable[[Any], None]
+    ) -> None:
+        """With a second copy of the image, the host fills and empties one while the engine runs the other."""
+        with self.lock:
+            bases = [self._base]
+            if self._gains_from_overlap(len(items)):
+                with suppress(NoRoomError):
+                    bases.append(self._place())
+            if len(bases) == 1:
+                return super().run_each(items, feed, collect)
+            try:
+                self._alternate(bases, items, feed, collect)
+            finally:
+                bases.remove(self._base)
+                self.device.release(*bases)
+
+    def _gains_from_overlap(self, runs: int) -> bool:
+        """Whether more bytes could be hidden than a second copy takes to send. States cannot be shared."""
+        moved = sum(map(stored_bytes, self.image.addresses))
+        copied = sum(len(content) for _, content in self.image.contents)
+        return self.device.link.runs_alone and not self.program.named("state") and (runs - 2) * moved > copied
+
+    def _alternate(
+        self,
+        bases: list[int],
+        items: Sequence[Any],
+        feed: Callable[[Any], None],
+        collect: Callable[[Any], None],
+    ) -> None:
+        inputs = [port.buffer for port in self.program.named("input").values()]
+        earlier = {buffer: self._download(buffer) for buffer in inputs}
+        # What `feed` leaves unset keeps its value from before, in both copies.
+        unset = set(self._unset)
+        self._unset.update(inputs)
+        try:
+            feed(items[0])
+            kept = self._unset.intersection(inputs)
+        finally:
+            self._unset &= unset
+        for base, buffer in itertools.product(bases, kept):
+            self.address = base
+            self._upload(buffer, earlier[buffer])
+
+        def transfer(turn: int) -> None:
+            self.address = bases[(turn + 1) % 2]
+            if turn > 0:
+                collect(items[turn - 1])
+            if turn + 1 < len(items):
+                feed(items[turn + 1])
+
+        for turn in range(len(items)):
+            meanwhile = functools.partial(transfer, turn)
+            self._count(
+                self.device.execute(bases[turn % 2], self.image.size, 1, self.image.cycles, meanwhile)
+            )
+            self.address = bases[turn % 2]
+        collect(items[-1])
 
     def _profile(self) -> list[KernelProfile]:
         """A kernel's cycles run from the end of the one before to its own last store."""

@@ -17,6 +17,8 @@ class Link(Closing, ABC):
     """Where the engine sees that memory."""
     memory_bytes: int | None = None
     """Its size, if that is less than the engine can address."""
+    runs_alone = False
+    """Whether the engine goes on while the host does something other than `wait`."""
 
     @abstractmethod
     def read_register(self, offset: int) -> int: ...

@@ -20,6 +20,8 @@ LONGEST_SLEEP_SECONDS = 0.02
 
 
 class PolledLink(Link):
+    runs_alone = True
+
     @abstractmethod
     def read_registers(self, offset: int, count: int) -> list[int]:
         """Neighbouring registers, in order."""
@@ -72,19 +74,20 @@ def words(data: bytes) -> np.ndarray:
     return np.frombuffer(data, "<u4")
 
 
-def parse_link(kind: str, argument: str, known: Collection[str]) -> tuple[str, dict[str, str]]:
-    """The path and the settings of a backend named `kind:PATH,key=value,...`."""
+def parse_link(
+    kind: str, argument: str, known: Collection[str] | None, place: str = "PATH"
+) -> tuple[str, dict[str, str]]:
+    """The path and the settings of a backend named `kind:PATH,key=value,...`. `None` knows any key."""
     settings: dict[str, str] = {}
     path = argument
     while "," in path and "=" in (last := path.rpartition(",")[2]):
         key, _, value = (part.strip() for part in last.partition("="))
-        if key.lower() not in known or key.lower() in settings:
-            raise InputError(
-                f"{kind}: cannot take '{key}' here; give each of {', '.join(known)} once at most"
-            )
+        if (known is not None and key.lower() not in known) or key.lower() in settings:
+            names = ", ".join(known or ["its settings"])
+            raise InputError(f"{kind}: cannot take '{key}' here; give each of {names} once at most")
         path, settings[key.lower()] = path.rpartition(",")[0], value
     if not path.strip():
-        raise InputError(f"{kind}: needs a device, as in {kind}:PATH")
+        raise InputError(f"{kind}: needs a device, as in {kind}:{place}")
     return path.strip(), settings
 
 

@@ -29,8 +29,13 @@ def test_a_board_to_build_for_is_reported_on_and_searched():
 
 
 def test_its_budget_follows_from_its_fpga():
-    assert replace(own_board("85F", clock_mhz=80), name="ulx3s").figures == load_board("ulx3s").figures
+    assert replace(own_board("85F", clock_mhz=75), name="ulx3s").figures == load_board("ulx3s").figures
     assert own_board("45F").dsps == 72 and own_board("45F", dsps=30).limits == {"dsps": 30}
+
+
+def test_the_search_keeps_to_the_bursts_that_a_board_takes():
+    found = accel.explore({"product": PROGRAM}, "zynq7020", engine="de2i150", designs=6)
+    assert {design["engine"]["max_burst"] for design in found["designs"]} == {16}
 
 
 def test_commands_take_either_kind_of_file(command, tmp_path):

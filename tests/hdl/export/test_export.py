@@ -51,8 +51,8 @@ def verilated(tool, folder, sources=SOURCES):
 
 def ports(verilog, module):
     """Each port's direction and width."""
-    body = re.search(rf"^module {module}\(.*?^endmodule", verilog, re.DOTALL | re.MULTILINE)[0]
-    found = re.findall(r"^  (input|output) (?:\[(\d+):0\] )?(\w+);", body, re.MULTILINE)
+    body = re.search(rf"^module {module} \(.*?^\);", verilog, re.DOTALL | re.MULTILINE)[0]
+    found = re.findall(r"^  (input|output) wire (?:\[(\d+):0\] )?(\w+)", body, re.MULTILINE)
     return {name: (flow, int(top or 0) + 1) for flow, top, name in found}
 
 
@@ -80,7 +80,7 @@ def test_the_export_is_reproducible_from_its_own_engine_file_and_has_no_paths(co
     assert load_engine(core / "accel_engine.toml") == PRESETS["tiny"].replace(max_burst=8)
     for path in map(Path, export(tmp_path, "--engine", core / "accel_engine.toml", hash_seed="1")["files"]):
         text = path.read_text()
-        assert text == (core / path.name).read_text()
+        assert text == (core / path.relative_to(tmp_path)).read_text()
         assert not any(part in text for part in (str(ROOT), sys.prefix, str(tmp_path), ".py:"))
 
 
@@ -94,6 +94,25 @@ def test_the_component_declares_the_ports_that_the_core_has(core, tool):
     assert declared == {name: port for name, port in actual.items() if not name.startswith("trace_")}
 
 
+def test_the_verilog_is_plain_and_says_what_it_is(core):
+    whole, units = (core / "accel_engine.v").read_text(), [x.read_text() for x in (core / "rtl").iterdir()]
+    assert "\\" not in whole and not re.search(r"\[\d+\] = \d+'h0+;\n.*\[\d+\] = .*\n.*\[2\] = ", whole)
+    assert all("Apache-2.0" in text and "//   max_burst = 8\n" in text for text in (whole, *units))
+    modules = re.compile(r"^module .*?^endmodule", re.DOTALL | re.MULTILINE)
+    assert sorted(modules.findall(whole)) == sorted(modules.findall("".join(units))) and len(units) > 6
+    described = re.findall(r'X_INTERFACE_INFO = ".* (\w+) (\w+)" \*\)\n(?:  \(\*.*\n)?.* (\w+),?\n', whole)
+    assert {port for *_, port in described} == {x for x in ports(whole, "accel_engine") if "trace" not in x}
+    assert all(port in (bus, f"{bus}_{role.lower()}") for bus, role, port in described)
+
+
+def test_two_cores_stand_in_one_design(core, tool, tmp_path):
+    export(tmp_path, "matmul:m=5,n=6,k=7", "--engine", "icepi_zero", "--prefix", "other")
+    sources = [*(core / "rtl").iterdir(), *(tmp_path / "rtl").iterdir(), "other_testbench.v"]
+    built = run(tmp_path, tool("iverilog"), "-s", "other_testbench", "-s", "accel_engine", *sources)
+    assert built.returncode == 0, built.stderr
+    assert "PASS" in run(tmp_path, tool("vvp"), "a.out").stdout
+
+
 def test_the_register_page_is_current():
     assert (ROOT / "docs" / "registers.md").read_text() == register_page()
 
@@ -103,6 +122,7 @@ def test_bad_input_writes_nothing(command, tmp_path):
     (tmp_path / "accel_engine.toml").write_text('base = "tiny"\n')
     for arguments, message in [
         (f"verilog -o {tmp_path}/out --max-burst 12", "max_burst must be a power of two"),
+        (f"verilog -o {tmp_path}/out --prefix ../up", "a prefix is a lower-case letter"),
         (f"verilog nothing -o {tmp_path}/out", "nothing: not a"),
         (f"compile matmul:m=4,n=4,k=4 -o {tmp_path}/file/out", "is a file"),
         (f"verilog -o {tmp_path} --engine {tmp_path}/accel_engine.toml", "is also an input"),
@@ -159,8 +179,13 @@ def test_the_netlist_passes_the_testbench(core, tool, family, simulator):
         models = ["-DNO_INCLUDES", *(library / "lattice" / f"{name}_sim.vh" for name in ("common", "ccu2c"))]
     else:
         models = [library / "intel_alm" / "common" / f"{name}_sim.v" for name in ("alm", "dff", "dsp")]
+    # An FPGA starts with zeros in the memories that the core leaves unset.
+    tidy = "setundef -zero -params; opt_clean -purge; splitnets"
     (core / "netlist.json").write_text(json.dumps({"modules": {"accel_engine": module}}))
-    yosys(core, "read_json netlist.json; opt_clean -purge; splitnets; write_verilog -noattr netlist.v")
+    yosys(
+        core,
+        f"read_json netlist.json; {tidy}; write_verilog -noattr netlist.v",
+    )
     blocks = jinja2.Template(Path(__file__).with_name("blocks.v.jinja").read_text())
     (core / "blocks.v").write_text(blocks.render())
     options = ["-Wno-fatal", "-Wno-lint"] if simulator is verilated else ["-g2012"]

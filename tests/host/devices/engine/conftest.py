@@ -1,1 +1,1 @@
-from tests.support.boards import agrees, board, mnist, simulators, small_board, tool, window  # noqa: F401
+from tests.support.boards import agrees, board, mnist, riscv, simulators, small_board, tool, window  # noqa: F401

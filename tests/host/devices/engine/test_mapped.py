@@ -1,5 +1,6 @@
 import mmap
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +23,15 @@ b = accel.input("a/b", (3, 5), Format(8, 0, signed=False))
 c = accel.input("größe??/", (3, 5), Format(30, 4))
 total = accel.state("total", np.full((3, 5), -3.0e9), Format(40, 4))
 graph = Graph({"bytes": accel.maximum(b, 7), "wide": c + a}, updates={total: total + c})
+"""
+
+TWO_MODELS = """
+import numpy as np
+import accel
+
+x, total = accel.input("x", (3,), accel.Format(8)), accel.state("total", np.zeros(3), accel.Format(16))
+sum = accel.Graph({"y": -x}, updates={total: total + x})
+twice = accel.Graph({"y": x + x})
 """
 
 
@@ -116,6 +126,29 @@ def test_the_c_driver_moves_every_type_under_any_name(window, example, tmp_path)
     assert example(f"{tmp_path}/types.py:graph --engine tiny")(window).stdout.startswith("PASS")
     header = (tmp_path / "c" / "accel_program.h").read_text()
     assert all(f": {name}_t[3][5]" in header for name in ("int8", "uint8", "int32", "int64"))
+
+
+@pytest.fixture
+def two_models(command, tmp_path):
+    (tmp_path / "models.py").write_text(TWO_MODELS)
+    for name in ("sum", "twice"):
+        command(f"compile {tmp_path}/models.py:{name} --prefix {name} --engine tiny -o {tmp_path}")
+    return ["sum_program.c", "twice_program.c"]
+
+
+def test_two_models_link_and_overlap_their_transfers_through_a_cache(window, two_models, tool, tmp_path):
+    flags = ["-std=c11", "-Wall", "-Wextra", "-pedantic", "-Werror", "-I.", "-o", "both"]
+    program = Path(__file__).with_name("two_models.c")
+    subprocess.run([tool("cc"), *flags, program, *two_models], cwd=tmp_path, check=True)
+    words = ["./both", window.path, hex(window.address)]
+    assert subprocess.run(words, cwd=tmp_path, capture_output=True, text=True).stdout == "finished\n"
+
+
+def test_the_c_driver_s_barrier_orders_devices_too(two_models, tool, tmp_path):
+    barriers = {"aarch64": "dsb sy", "armv7a": "dsb sy", "thumbv6m": "dsb sy", "riscv32": "fence iorw, iorw"}
+    for processor, barrier in barriers.items():
+        words = [tool("clang-19"), f"--target={processor}-none-eabi", "-ffreestanding", "-E", two_models[0]]
+        assert barrier in subprocess.run(words, cwd=tmp_path, capture_output=True, text=True).stdout
 
 
 def test_the_c_driver_refuses_another_engine(window, example):
