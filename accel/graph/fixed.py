@@ -20,6 +20,9 @@ Range = tuple[float, float]
 _PLANE = OPERAND_BITS - 1
 """The bits of an unsigned part of a number that a multiplier takes as its narrow operand."""
 
+_RARE_HALVES = 7
+"""Where so many bits are dropped, too few values are halves to bias a sum."""
+
 
 @dataclass(frozen=True)
 class Fixed:
@@ -53,13 +56,17 @@ class Fixed:
                 value = apply(p.AND, steps, -1 << shift) if is_largest else apply(p.MUL, steps, 1 << shift)
         return Fixed(apply(p.SATURATE, value, low, high), format.fraction)
 
-    def within(self, bits: int) -> Fixed:
+    def within(self, bits: int, *, unbiased: bool = False) -> Fixed:
         """This number in at most `bits` bits, as precise as its range allows."""
         unsigned = bits == 8 and self.expr.low >= 0
         if self.expr.bits <= bits + unsigned:
             return self
         format = format_for(bits, self.seen, self.proved, signed=not unsigned)
-        return self.narrowed(Format(bits, min(format.fraction, self.fraction), format.signed))
+        format = Format(bits, min(format.fraction, self.fraction), format.signed)
+        if unbiased and 0 < self.fraction - format.fraction < _RARE_HALVES and self.expr.bits < VALUE_BITS:
+            lowered = apply(p.ADD, self.expr, apply(p.MIN, apply(p.MAX, self.expr, -1), 0))
+            return Fixed(lowered, self.fraction).narrowed(format)
+        return self.narrowed(format)
 
 
 def format_for(bits: int, seen: Range | None, proved: Range | None = None, *, signed: bool = True) -> Format:

@@ -168,12 +168,14 @@ class Custom(Op):
 class Narrow(Op):
     """Round and saturate: to `format`, or to `bits` bits over the range that the tensor is found to need.
 
-    One that is `stored` goes to memory even where its reader could compute it.
+    One that is `stored` goes to memory even where its reader could compute it. One that is `unbiased` takes
+    halves away from zero: where a bit or two are dropped, halves are so common that they add up in long sums.
     """
 
     format: Format | None
     bits: int
     stored: bool = False
+    unbiased: bool = False
 
     def real(self, shape: Shape, *args: Any) -> Any:
         return args[0]

@@ -58,6 +58,11 @@ def _declared(weights: Tensor) -> tuple[str, Format]:
     return weights.op.name, weights.op.format
 
 
+def _first_scale(weights: Tensor) -> float:
+    assert isinstance(weights.op, ops.State)
+    return math.sqrt(np.mean(weights.op.initial**2)) or 1.0
+
+
 def _check(name: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise InputError(f"{name} must be from {low:g} to {high:g}, not {value}")
@@ -138,6 +143,8 @@ class Adam(Optimiser):
         betas: The shares of the gradient's mean, and of its mean square, that each step keeps.
         epsilon: Gradients whose root mean square is under about this give smaller steps.
         weight_decay: Each step also takes `rate` times this share off each parameter, as AdamW does.
+        relative: Multiply each parameter's steps by the root mean square of its first values, unless
+            they are all zero. That suits imported networks, whose layers differ widely in scale.
 
     Raises:
         InputError: A setting is outside its limits.
@@ -147,6 +154,7 @@ class Adam(Optimiser):
     betas: tuple[float, float] = (0.9, 0.999)
     epsilon: float = 1e-8
     weight_decay: float = 0.0
+    relative: bool = False
 
     def __post_init__(self) -> None:
         _check("the rate", self.rate, 1e-12, 1e3)
@@ -174,7 +182,8 @@ class Adam(Optimiser):
         factor = factor.narrow(Format.holding(1.01 * most))
         for weights, gradient in zip(parameters, gradients, strict=True):
             name, format = _declared(weights)
-            step = (self._direction(name, gradient, found) * factor).narrow(Format(32, 20)) * self.rate
+            rate = self.rate * (_first_scale(weights) if self.relative else 1)
+            step = (self._direction(name, gradient, found) * factor).narrow(Format(32, 20)) * rate
             if self.weight_decay:
                 step += (weights * (self.weight_decay * self.rate)).narrow(format) * share
             found[weights] = (weights - step).narrow(format).named(f"{name} (update)")

@@ -22,6 +22,9 @@ from benchmarks.peers import learning as peer
 from benchmarks.timing import print_table
 from examples.learning.digits import network as cnn
 
+FIRST_SEED = 100
+"""Lower ones served in development."""
+
 
 class Task(NamedTuple):
     """`tested` has, for each seed, the examples that are not trained on."""
@@ -33,6 +36,7 @@ class Task(NamedTuple):
     tested: list[np.ndarray]
     rate: float
     epochs: int
+    relative: bool = False
 
 
 def transformer(x: accel.Tensor, scope: learn.Scope) -> accel.Tensor:
@@ -49,27 +53,35 @@ def tasks() -> dict[str, Task]:
     mnist, cifar = np.load(folder / "mnist_test_10000.npz"), np.load(folder / "cifar10_test_1000.npz")
     digits = mnist["x"][:, None] / 255, mnist["y"], [np.arange(10_000) >= 8000] * 3
     fifths, resnet = [np.arange(1000) % 5 == part for part in range(5)], folder / "resnet8_cifar10.onnx"
-    inverted = 255 - cifar["x"], cifar["y"], fifths * 2
+    inverted = 255 - cifar["x"], cifar["y"], fifths
     return {
         "cnn": Task(cnn, peer.cnn, *digits, 0.003, 5),
         "transformer": Task(transformer, peer.Transformer, *digits, 0.003, 8),
-        "resnet8": Task(learn.Imported(resnet), partial(peer.ResNet8, resnet), *inverted, 0.0003, 5),
+        "resnet8": Task(learn.Imported(resnet), partial(peer.ResNet8, resnet), *inverted, 0.003, 5, True),
     }
 
 
-def accuracies(task: Task, seed: int) -> list[float]:
+def accuracies(task: Task, tested: np.ndarray, seed: int) -> list[float]:
     """Ours and PyTorch's."""
-    tested = task.tested[seed]
     x, y = task.x[~tested], task.y[~tested]
-    ours = learn.fit(task.ours, x, y, optimiser=learn.Adam(task.rate), epochs=task.epochs, seed=seed).predict
-    theirs = peer.trained(task.theirs, x, y, task.rate, task.epochs, seed)
+    ours = learn.fit(
+        task.ours,
+        x,
+        y,
+        optimiser=learn.Adam(task.rate, relative=task.relative),
+        epochs=task.epochs,
+        seed=seed,
+    ).predict
+    theirs = peer.trained(task.theirs, x, y, task.rate, task.epochs, seed, task.relative)
     return [np.mean(scores(task.x[tested]).argmax(1) == task.y[tested]) for scores in (ours, theirs)]
 
 
 def rows(names: list[str]) -> Iterator[list[str]]:
     for name, task in tasks().items():
         if name in names or not names:
-            sides = np.transpose([accuracies(task, seed) for seed in range(len(task.tested))])
+            sides = np.transpose(
+                [accuracies(task, x, seed) for seed, x in enumerate(task.tested, FIRST_SEED)]
+            )
             yield [name, *(f"{side.mean():.2%} ({side.min():.1%} to {side.max():.1%})" for side in sides)]
 
 

@@ -79,12 +79,19 @@ def stepper(module: nn.Module, optimiser: torch.optim.Optimizer) -> Callable[[np
 
 
 def trained(
-    make: Callable[[], nn.Module], x: np.ndarray, y: np.ndarray, rate: float, epochs: int, seed: int
+    make: Callable[[], nn.Module],
+    x: np.ndarray,
+    y: np.ndarray,
+    rate: float,
+    epochs: int,
+    seed: int,
+    relative: bool,
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Adam under a cosine, on batches of 32. Returns what gives the scores."""
     torch.manual_seed(seed)
     module = make()
-    optimiser = torch.optim.Adam(module.parameters(), rate)
+    scales = {x: x.detach().square().mean().sqrt().item() if relative else 1 for x in module.parameters()}
+    optimiser = torch.optim.Adam([{"params": [x], "lr": rate * (scale or 1)} for x, scale in scales.items()])
     batches = [rows for _ in range(epochs) for rows in torch.randperm(len(x)).split(32)]
     schedule, step = (
         torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, len(batches)),

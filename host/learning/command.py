@@ -34,7 +34,7 @@ def finetune(
     batch: Annotated[int, typer.Option(min=1, help="The examples in each step.")] = 32,
     optimiser: Annotated[str, typer.Option(help="adam, or sgd with momentum.")] = "adam",
     rate: Annotated[
-        float | None, typer.Option(help="It decays as a cosine. Default: 0.0003 for adam, 0.001 for sgd.")
+        float | None, typer.Option(help="Default: 0.003 of each parameter's size for adam, 0.001 for sgd.")
     ] = None,
     weight_decay: Annotated[float, typer.Option(help="As in PyTorch's AdamW or SGD.")] = 0.0,
     loss: Annotated[

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,11 +18,15 @@ from accel.host.targets.pictures.settings import PictureSettings
 from accel.host.targets.running import run_target
 from accel.host.targets.sources.networks import import_network
 from accel.host.targets.target import Target
+from accel.layers.linear import dense
 from accel.learning.losses import LOSSES, Loss
 from accel.learning.optimisers import SGD, Adam, Optimiser
 from accel.learning.scope import Network, Scope
 
-OPTIMISERS = {"adam": (Adam, 3e-4), "sgd": (SGD, 1e-3)}
+OPTIMISERS: dict[str, tuple[Callable[..., Optimiser], float]] = {
+    "adam": (partial(Adam, relative=True), 3e-3),
+    "sgd": (SGD, 1e-3),
+}
 """With rates that suit weights which are nearly right already."""
 
 
@@ -34,8 +40,7 @@ def optimiser_named(name: str, rate: float | None, weight_decay: float) -> Optim
     if name.lower() not in OPTIMISERS:
         raise InputError(f"there is no optimiser '{name}'; choose {' or '.join(OPTIMISERS)}")
     kind, usual = OPTIMISERS[name.lower()]
-    optimiser: Optimiser = kind(usual if rate is None else rate, weight_decay=weight_decay)
-    return optimiser
+    return kind(usual if rate is None else rate, weight_decay=weight_decay)
 
 
 def network_of(imported: Imported, last: int | None, classes: int | None) -> Network:
@@ -45,7 +50,8 @@ def network_of(imported: Imported, last: int | None, classes: int | None) -> Net
         if classes is None:
             return imported(x, scope, last=last)
         features = imported.features(x, scope, last=None if last is None else last - 1)
-        return scope.dense(features.reshape(len(x), -1), classes, name="head")
+        weights = scope.parameter("head.weight", np.zeros((classes, features.size // len(x))))
+        return dense(features.reshape(len(x), -1), weights, scope.parameter("head.bias", np.zeros(classes)))
 
     return network
 

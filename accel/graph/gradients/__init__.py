@@ -22,6 +22,7 @@ from accel.ir.format import OPERAND_BITS
 
 Slopes = dict[Tensor, Tensor]
 
+_ROUNDED = ops.Narrow(None, OPERAND_BITS, unbiased=True)
 _TO_UNIT = ops.Ldexp(None)
 _FROM_UNIT = ops.Ldexp(None, bits=2 * OPERAND_BITS)
 
@@ -123,4 +124,6 @@ class _Backward:
 
     def _stored(self, tensor: Tensor, slope: Tensor) -> Tensor:
         """A slope that goes through memory does so in 16 bits, once it has been scaled."""
-        return slope if tensor in self.head or isinstance(slope.op, ops.Constant) else slope.narrow()
+        if tensor in self.head or isinstance(slope.op, ops.Constant):
+            return slope
+        return Tensor(_ROUNDED, [slope], slope.shape)

@@ -60,7 +60,7 @@ def _narrow(op: ops.Narrow, tensor: Tensor, lowering: Lowering) -> Value:
         value = lowering.narrowed(tensor.args[0], op.format)
     else:
         value = lowering.value(tensor.args[0], op.bits)
-        value = replace(value, number=value.number.within(op.bits))
+        value = replace(value, number=value.number.within(op.bits, unbiased=op.unbiased))
     return lowering.out.plain(value) if op.stored else value
 
 

@@ -60,7 +60,7 @@ def test_finetune_writes_a_program_that_has_learned(model, command, tmp_path):
     np.save(tmp_path / "x.npy", X)
     output = tmp_path / "tuned.accel"
     result = command(
-        f"finetune {model} {tmp_path}/data.npz -o {output} --rate 0.03 --epochs 8 --backend numpy"
+        f"finetune {model} {tmp_path}/data.npz -o {output} --rate 0.1 --epochs 8 --backend numpy"
     )
     assert (result["accuracy"], result["held_out"], result["parameters"]) == (1, 12, 151)
     assert sorted(path.name for path in tmp_path.glob("tuned*")) == ["tuned.accel", "tuned.loss.png"]
