@@ -23,9 +23,11 @@ def rows(device: Device) -> Iterator[tuple[str, ...]]:
         linear = np.linalg.lstsq(seen, sparse.encode(seen, atoms, penalty, device), rcond=1e-4)[0]
         guesses = sparse.predict(unseen, predictor, device), unseen @ linear
         errors = [f"{np.linalg.norm(guess - codes) / np.linalg.norm(codes):.2f}" for guess in guesses]
-        yield name, f"{excess:.2%}", f"{against:+.2%}", *errors
+        zeros = [f"{np.mean(each == 0):.0%}" for each in (guesses[0], codes)]
+        yield name, f"{excess:.2%}", f"{against:+.2%}", *errors, *zeros
 
 
 if __name__ == "__main__":
     objectives = ["codes, above the least objective", "dictionary's objective against scikit-learn's"]
-    print_table(["patches", *objectives, "predictor's error", "the best linear map's"], rows(open_device()))
+    predictors = ["predictor's error", "the best linear map's", "predictor's zeros", "solver's zeros"]
+    print_table(["patches", *objectives, *predictors], rows(open_device()))

@@ -58,7 +58,7 @@ def attention(predictor: sparse.Predictor, layout: torch.memory_format) -> Step:
     """Codes every tile, as ours does, so that the time does not depend on how much moves."""
     taps, pair = tensor(gaussian_taps(1.5, 7)), tensor(quadrature_pair(2))
     blur = torch.outer(taps, taps)[None, None].to(memory_format=layout)
-    weights, bias, gain = map(tensor, vars(predictor).values())
+    weights, bias, gain = map(tensor, predictor.arrays.values())
     frames, blurred = deque(maxlen=7), deque(maxlen=9)
 
     def step(frame: np.ndarray) -> object:

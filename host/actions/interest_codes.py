@@ -86,7 +86,7 @@ class AttentionModel:
         patches = interest_patches(clips, shape, device, seed)
         dictionary = learn_dictionary(patches, atoms, penalty, device, steps=steps, seed=seed)
         predictor, dictionary = learn_predictor(
-            patches, dictionary, penalty, device, beta=beta, steps=steps, seed=seed
+            patches, dictionary, penalty, device, beta=beta, shrinkage=False, steps=steps, seed=seed
         )
         return cls(dictionary, predictor.centred(), shape)
 
@@ -140,7 +140,7 @@ class AttentionModel:
             Its arrays by name, and its settings.
         """
         description = {"shape": self.shape, "window": self.window, "threshold": self.threshold}
-        return Stored(KIND, description, {"dictionary": self.dictionary, **vars(self.predictor)})
+        return Stored(KIND, description, {"dictionary": self.dictionary, **self.predictor.arrays})
 
     @classmethod
     def restored(cls, stored: Stored) -> AttentionModel:
@@ -157,7 +157,7 @@ class AttentionModel:
         """
         try:
             arrays, settings = stored.arrays, stored.description
-            predictor = Predictor(arrays["weights"], arrays["bias"], arrays["gain"])
+            predictor = Predictor(arrays["weights"], arrays["bias"], arrays["gain"], arrays.get("threshold"))
             shape, window = tuple(settings["shape"]), tuple(settings["window"])
             return cls(arrays["dictionary"], predictor, shape, window, settings["threshold"])
         except KeyError as error:

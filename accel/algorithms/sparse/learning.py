@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from accel.algorithms.sparse.descent import CODE, COST, PENALTY, UNIT, descend, residual
-from accel.algorithms.sparse.predictor import Predictor, activation
-from accel.graph.elements import ldexp, sign
+from accel.algorithms.sparse.predictor import activation
+from accel.graph.elements import ldexp, relu, sign, where
 from accel.graph.formulas import reciprocal_parts, rsqrt_parts
 from accel.graph.functions import divide
 from accel.graph.tensor import Tensor, constant
@@ -46,17 +46,24 @@ def dictionary_step(initial: np.ndarray, penalty: float, batch: int, iterations:
     return Graph(updates={atoms: analysis(atoms, codes, residual(atoms, patches, codes), rate)})
 
 
-def predictor_step(dictionary: np.ndarray, penalty: float, beta: float, batch: int, iterations: int) -> Graph:
-    """The states `weights`, `bias` and `gain` learn to predict the codes.
+def predictor_step(
+    dictionary: np.ndarray, penalty: float, beta: float, batch: int, iterations: int, *, shrinkage: bool
+) -> Graph:
+    """The states `weights`, `bias`, and `threshold` or else the tanh's `gain`, learn to predict the codes.
 
     A positive `beta` adds beta |a - F(x)|^2 / 2 to the objective, and the dictionary then learns too.
     """
     atoms, patches, rate = _inputs(dictionary, batch)
-    initial = Predictor(dictionary / 4, np.zeros(len(atoms)), np.full(len(atoms), 1 / 2))
-    parameters = {name: state(name, value, PARAMETER) for name, value in vars(initial).items()}
-    weights, bias, gain = (parameter.narrow(FACTOR) for parameter in parameters.values())
-    hidden = activation(weights, bias, patches)
-    predicted = (hidden * gain[:, None]).narrow(CODE)
+    last, first_value = ("threshold", penalty / 2) if shrinkage else ("gain", 1 / 2)
+    initial = {
+        "weights": dictionary / 4,
+        "bias": np.zeros(len(atoms)),
+        last: np.full(len(atoms), first_value),
+    }
+    parameters = {name: state(name, value, PARAMETER) for name, value in initial.items()}
+    weights, bias, shape = (parameter.narrow(FACTOR) for parameter in parameters.values())
+    hidden = activation(weights, bias, shape if shrinkage else None, patches)
+    predicted = (hidden if shrinkage else hidden * shape[:, None]).narrow(CODE)
 
     # Dividing the amended objective by 1 + beta gives it the solver's form again.
     gram = ((atoms @ atoms.T).narrow(UNIT) + beta * np.eye(len(atoms))) / (1 + beta)
@@ -64,14 +71,21 @@ def predictor_step(dictionary: np.ndarray, penalty: float, beta: float, batch: i
     codes = _synthesis(gram, gradient, penalty / (1 + beta), iterations)
 
     error = (codes - predicted).narrow(CODE)
-    # The gain's size cancels when a step is normalised, so only its sign goes back through the tanh.
-    delta = (error * ((1 - hidden * hidden) * sign(gain)[:, None]).narrow(UNIT)).narrow(CODE)
-    gradients = {"weights": delta @ patches.T, "bias": delta.sum(1), "gain": (error * hidden).sum(1)}
+    if shrinkage:
+        delta, by_last = where(predicted, error, 0), -error * sign(predicted)
+    else:
+        # The gain's size cancels when a step is normalised, so only its sign goes back through the tanh.
+        delta = (error * ((1 - hidden * hidden) * sign(shape)[:, None]).narrow(UNIT)).narrow(CODE)
+        by_last = error * hidden
+    gradients = {"weights": delta @ patches.T, "bias": delta.sum(1), last: by_last.sum(1)}
     updates = {}
     for name, parameter in parameters.items():
         velocity = state(f"{name}.velocity", np.zeros(parameter.shape), SUM)
         updates[velocity] = (MOMENTUM * velocity + (1 - MOMENTUM) * gradients[name].narrow(SUM)).narrow(SUM)
-        updates[parameter] = parameter + _normalised(updates[velocity]) * (rate * PREDICTOR_STEP)
+        # A larger move of a bias or a threshold could silence an atom, which then never learns again.
+        most = min(PREDICTOR_STEP, penalty / 32) if shrinkage and parameter.ndim == 1 else PREDICTOR_STEP
+        moved = parameter + _normalised(updates[velocity]) * (rate * most)
+        updates[parameter] = relu(moved) if name == "threshold" else moved
     if beta:
         updates[atoms] = analysis(atoms, codes, residual(atoms, patches, codes), rate / 4)
     return Graph({"error": (error * error).sum(0).narrow(COST)}, updates)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -173,7 +174,7 @@ def predict(patches: ArrayLike, predictor: Predictor, device: Device | None = No
         device: Where to run. By default, what `open_device()` gives.
 
     Returns:
-        The predicted codes [patch, atom]. They are not sparse.
+        The predicted codes [patch, atom].
 
     Raises:
         InputError: The patches do not match the predictor, or are not finite.
@@ -182,7 +183,7 @@ def predict(patches: ArrayLike, predictor: Predictor, device: Device | None = No
     scale = unit_scale(lengths(rows, "the patches").max(initial=0))
     batch, parts = _batches(len(rows))
     x = input("patches", (rows.shape[1], batch), UNIT)
-    scaled = Predictor(predictor.weights / scale, predictor.bias, predictor.gain)
+    scaled = replace(predictor, weights=predictor.weights / scale)
     codes = np.empty((len(rows), len(predictor.gain)), np.result_type(rows, np.float32))
     with (device or open_device()).load(Graph({"codes": scaled.columns(x).narrow()}).compile()) as session:
         for part in parts:

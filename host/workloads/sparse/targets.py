@@ -34,7 +34,7 @@ def predictor_step(
     random: np.random.Generator, size: int = 64, atoms: int = 128, batch: int = 64, iterations: int = 8
 ) -> Target:
     dictionary, patches = _sparse_problem(random, "predictor-step", size, atoms, batch)
-    graph = learning.predictor_step(dictionary, PENALTY, 1.0, batch, iterations)
+    graph = learning.predictor_step(dictionary, PENALTY, 1.0, batch, iterations, shrinkage=False)
     return Target(graph.compile(), {"patches": patches, "rate": np.array(1.0)}, graph)
 
 

@@ -67,6 +67,7 @@ def learn_predictor(
     device: Device | None = None,
     *,
     beta: float = 0.0,
+    shrinkage: bool = True,
     steps: int = 300,
     batch: int = 512,
     seed: int = 0,
@@ -79,6 +80,7 @@ def learn_predictor(
         penalty: The weight of the codes' sizes, as in `encode`.
         device: Where to run. By default, what `open_device()` gives.
         beta: If positive, beta |a - F(x)|^2 / 2 joins the objective, and the dictionary learns too.
+        shrinkage: Learn thresholds, which make the codes sparse. Without it, the function is a tanh.
         steps: How many batches to learn from, at a rate that falls to zero.
         batch: The patches in each, up to 2,048.
         seed: Decides the batches.
@@ -96,9 +98,12 @@ def learn_predictor(
         raise InputError(f"a predictor learns from 1 to {LARGEST_SIDE} atoms of unit length")
     if not 0 <= beta < math.inf:
         raise InputError(f"beta is 0 or more, not {beta}")
-    graph = predictor_step(atoms, training.penalty, beta, batch, ITERATIONS)
-    weights, bias, gain, learned = training.run(graph, device, ["weights", "bias", "gain", "dictionary"])
-    return Predictor(weights * training.scale, bias, gain / training.scale), learned if beta else atoms
+    graph = predictor_step(atoms, training.penalty, beta, batch, ITERATIONS, shrinkage=shrinkage)
+    states = ["weights", "bias", "threshold" if shrinkage else "gain", "dictionary"]
+    weights, bias, last, learned = training.run(graph, device, states)
+    gain, threshold = (np.ones(len(atoms)), last) if shrinkage else (last, None)
+    predictor = Predictor(weights * training.scale, bias, gain / training.scale, threshold)
+    return predictor, learned if beta else atoms
 
 
 class _Training:

@@ -93,15 +93,32 @@ def test_a_dictionary_is_as_good_as_scikit_learns_on_unseen_patches(learned):
 
 
 @pytest.mark.parametrize("beta", [0, 1])
-def test_the_predictor_comes_near_the_best_linear_map(learned, beta):
+def test_a_predictor_with_a_tanh_comes_near_the_best_linear_map(learned, beta):
     patches, unseen = textures(2000), textures(300, 1)
-    predictor, atoms = sparse.learn_predictor(patches, learned, 0.1, NUMPY, beta=beta, steps=100, batch=128)
+    predictor, atoms = sparse.learn_predictor(
+        patches, learned, 0.1, NUMPY, beta=beta, shrinkage=False, steps=100, batch=128
+    )
     assert np.array_equal(atoms, learned) == (beta == 0)
     predicted, codes = sparse.predict(unseen, predictor, NUMPY), sparse.encode(unseen, atoms, 0.1, NUMPY)
     formula = predictor.gain * np.tanh(unseen @ predictor.weights.T + predictor.bias)
     np.testing.assert_allclose(predicted, formula, atol=2e-3)
     linear = unseen @ np.linalg.lstsq(patches, sparse.encode(patches, atoms, 0.1, NUMPY), rcond=1e-6)[0]
     assert np.linalg.norm(predicted - codes) < 1.15 * np.linalg.norm(linear - codes)
+
+
+@pytest.mark.parametrize(("beta", "scale"), [(0, 1), (1, 1), (0, 300)])
+def test_shrinkage_gives_sparse_codes_that_beat_any_linear_map(learned, beta, scale):
+    patches, unseen, penalty = textures(2000) * scale, textures(300, 1) * scale, 0.1 * scale
+    predictor, atoms = sparse.learn_predictor(
+        patches, learned, penalty, NUMPY, beta=beta, steps=100, batch=128
+    )
+    predicted, codes = sparse.predict(unseen, predictor, NUMPY), sparse.encode(unseen, atoms, penalty, NUMPY)
+    potential = unseen @ predictor.weights.T + predictor.bias
+    formula = predictor.gain * np.sign(potential) * np.maximum(np.abs(potential) - predictor.threshold, 0)
+    np.testing.assert_allclose(predicted, formula, atol=2e-3 * scale)
+    linear = unseen @ np.linalg.lstsq(patches, sparse.encode(patches, atoms, penalty, NUMPY), rcond=1e-6)[0]
+    assert np.linalg.norm(predicted - codes) < 0.9 * np.linalg.norm(linear - codes)
+    assert np.mean(predicted == 0) > 0.7 * np.mean(codes == 0)
 
 
 @pytest.mark.filterwarnings("ignore:sparse codes were still improving")
