@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.linalg
@@ -89,52 +89,3 @@ def describe(
         x = activate(apply(affine, patches), layer, recipe)
     components = apply((last[0][: recipe.components], last[1]), patches)
     return np.concatenate([x, components], axis=-1), patches.sum(-1)
-
-
-def train_stack(
-    blocks: np.ndarray, recipe: Recipe, starts: Sequence[np.ndarray]
-) -> tuple[list[Affine], Affine]:
-    x, filters = blocks.astype(np.float32) / 256, []
-    for layer, start in zip(recipe.layers, starts):
-        windows = unfold(x, layer)
-        middle = windows[(slice(None), *(count // 2 for count in windows.shape[1:4]))].astype(np.float64)
-        white = whitening(middle - middle.mean(1, keepdims=True), layer.units)[0], middle.mean(0)
-        filters.append((momentum(start, apply(white, middle), layer) @ white[0], white[1]))
-        x = activate(apply(filters[-1], windows), layer, recipe)
-    return filters, white
-
-
-def located_descriptors(
-    levels: np.ndarray, recipe: Recipe, stack: tuple[list[Affine], Affine], shares: tuple[float, float]
-) -> np.ndarray:
-    """The descriptors whose motion and norm pass those shares of the largest, with their places."""
-    descriptors, norm = describe(levels, recipe, *stack)
-    motion = (np.diff(levels.astype(np.float32), axis=0) ** 2).sum(-1)
-    for axis, (length, stride) in enumerate(zip(np.subtract(recipe.reach, (1, 0, 0)), recipe.stride)):
-        sums = sliding_window_view(motion, length, axis).sum(-1)
-        motion = sums.take(range(0, sums.shape[axis], stride), axis)
-    kept = (motion > shares[0] * motion.max()) & (norm > shares[1] * norm.max())
-    places = (np.argwhere(kept) + 0.5) / kept.shape
-    places[:, 0] = (places[:, 0] - places[:, 0].mean()) / (places[:, 0].std() + 0.02)
-    return np.hstack([descriptors[kept], places]).astype(np.float32)
-
-
-def fit_vlad(rows: np.ndarray, words: int, books: int) -> Callable[[np.ndarray], np.ndarray]:
-    from sklearn.cluster import KMeans
-
-    white = whitening(rows[:, :-3], rows.shape[1] - 3)[0]
-    reduction = scipy.linalg.block_diag(white, np.diag(4 / rows[:, -3:].std(0))), rows.mean(0)
-    means = [
-        KMeans(words, init="random", n_init=1, max_iter=10, random_state=book).fit(apply(reduction, rows))
-        for book in range(books)
-    ]
-
-    def encode(clip_rows: np.ndarray) -> np.ndarray:
-        points, parts = apply(reduction, clip_rows), []
-        for book in means:
-            members = np.eye(words, dtype=np.float32)[book.predict(points)]
-            sums = members.T @ points - members.sum(0)[:, None] * book.cluster_centers_
-            parts.append(np.sign(sums) * np.sqrt(np.abs(sums) / np.abs(sums).sum() / books))
-        return np.ravel(parts)
-
-    return encode

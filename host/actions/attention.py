@@ -32,7 +32,7 @@ _LARGEST_EXTENT = 64
 
 def attention_view(recipe: Recipe) -> Recipe:
     """The detector reads grey, and needs more pixels than dense ISA to find enough points."""
-    return replace(recipe, colour=False, focus=_FOCUS)
+    return replace(recipe, colour=False, focus=_FOCUS, view="actor", joint=False)
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _coder(stored: store.Stored, recipe: Recipe) -> AttentionModel:
         raise InputError("its coder has a wrong focus, patch or window")
     atoms, inputs = store.checked(coder.dictionary, (None, math.prod(coder.shape)), float).shape
     store.checked(coder.predictor.weights, (atoms, inputs), float)
-    for vector in (coder.predictor.bias, coder.predictor.gain):
+    for vector in list(coder.predictor.arrays.values())[1:]:
         store.checked(vector, (atoms,), float)
     store.checked(np.array(coder.threshold), (), float)
     return coder

@@ -26,8 +26,8 @@ from accel.host.workloads.isa.rows import RowMapper, map_rows
 from accel.ir.format import Format
 from accel.ir.placement import round_up
 
-_PLACE_WEIGHT = 4.0
-"""The deviation of time, y and x beside descriptors of deviation 1: where a motion happens says much."""
+PLACE_WEIGHTS = (2.0, 3.0, 3.0)
+"""The deviations of time, y and x beside descriptors of deviation 1. On a body, the place says much."""
 
 _PLACES = 3
 _DIMENSIONS = 96
@@ -43,16 +43,20 @@ _PAGE = 512
 
 @dataclass(frozen=True)
 class Encoding:
-    """`books` sets of `words` centres, learned from `samples` descriptors. VLAD has `residuals`."""
+    """`books` sets of `words` centres, learned from `samples` descriptors. VLAD has `residuals`.
+
+    With `by_word`, each word's sum is normalised alone, so that no common motion drowns the others.
+    """
 
     words: int
     books: int
     residuals: bool
     samples: int
+    by_word: bool = False
 
 
 ENCODINGS = {
-    "vlad": Encoding(words=64, books=3, residuals=True, samples=20_000),
+    "vlad": Encoding(words=64, books=3, residuals=True, samples=20_000, by_word=True),
     "published": Encoding(words=3000, books=1, residuals=False, samples=60_000),
 }
 
@@ -93,13 +97,17 @@ def with_positions(descriptors: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def fit_codebook(
-    device: Device, rows: np.ndarray, encoding: Encoding, random: np.random.Generator
+    device: Device,
+    rows: np.ndarray,
+    encoding: Encoding,
+    random: np.random.Generator,
+    place_weights: tuple[float, ...] = PLACE_WEIGHTS,
 ) -> Codebook:
     """Learn the whitening and the words from a sample of rows."""
     mean, covariance = moments(rows)
     whitening = whitening_rows(covariance[:-_PLACES, :-_PLACES], min(len(mean) - _PLACES, _DIMENSIONS))
     place_variances = np.maximum(np.diag(covariance)[-_PLACES:], DESCRIPTOR.rounded(_PLACE_SPREAD_FLOOR) ** 2)
-    place_scales = _PLACE_WEIGHT / np.sqrt(place_variances)
+    place_scales = np.array(place_weights) / np.sqrt(place_variances)
     projection = np.ldexp(scipy.linalg.block_diag(whitening, np.diag(place_scales)), DESCRIPTOR.fraction)
     format = Format.holding(float(np.abs(projection).max()))
     integers = (format.quantize(projection), np.array([format.fraction]), Format(16).quantize(mean))
@@ -161,9 +169,8 @@ class Encoder(Closing):
         self.mapper.close()
 
 
-def normalised(sums: np.ndarray) -> np.ndarray:
+def normalised(sums: np.ndarray, encoding: Encoding) -> np.ndarray:
     """A histogram that sums to 1, or VLAD's signed square roots with a length of 1."""
-    book_totals = np.abs(sums).sum(tuple(range(1, sums.ndim)), keepdims=True)
-    shares = sums / np.maximum(book_totals, 1) / len(sums)
-    is_histogram = sums.ndim == 2
-    return (shares if is_histogram else np.sign(shares) * np.sqrt(np.abs(shares))).ravel()
+    totals = np.abs(sums).sum(2 if encoding.by_word else tuple(range(1, sums.ndim)), keepdims=True)
+    shares = sums / np.maximum(totals, 1) / max(np.count_nonzero(totals), 1)
+    return (np.sign(shares) * np.sqrt(np.abs(shares)) if encoding.residuals else shares).ravel()

@@ -35,7 +35,8 @@ from accel.host.workloads.isa.command import Clips, Depth, SkipBad, note_skipped
 if TYPE_CHECKING:
     from accel.host.actions.cache import VolumeCache
     from accel.host.actions.datasets import Example
-    from accel.host.actions.features import Settings
+    from accel.host.actions.evaluation import Evaluation
+    from accel.host.actions.settings import Settings
     from accel.host.devices import Device
     from accel.host.files.video.screening import Progress
 
@@ -74,7 +75,18 @@ class Running:
 class Learning(Running):
     """The options of those that learn."""
 
-    recipe: Annotated[str, typer.Option(help="The features' recipe: actions or a TOML file.")] = "actions"
+    recipe: Annotated[str, typer.Option(help="The features' recipe: a built-in one or a TOML file.")] = (
+        "actor"
+    )
+    views: Annotated[
+        str | None, typer.Option(help="Some of actor,profile,scene. Default: all that the clips allow.")
+    ] = None
+    stack: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="MODEL", help="Use a model from `accel train` as it is. Repeat for several views."
+        ),
+    ] = None
     classifier: Annotated[
         str, typer.Option(help="vlad, or published: a bag of 3,000 words and a chi-square SVM.")
     ] = "vlad"
@@ -84,12 +96,24 @@ class Learning(Running):
     def read(self, dataset: Path) -> tuple[Settings, list[Example], list[str | Path]]:
         """The settings, the labelled clips, and every file that they come from."""
         from accel.host.actions.datasets import read_dataset
-        from accel.host.actions.features import Settings
+        from accel.host.actions.settings import Settings
         from accel.host.files.video.discovery import files_of
 
-        settings = Settings.named(self.recipe, self.classifier, self.features, seed=self.seed)
+        settings = Settings.named(
+            self.recipe,
+            self.classifier,
+            self.features,
+            seed=self.seed,
+            views=self.views,
+            stacks=self.stack or (),
+        )
         examples = read_dataset(dataset, self.depth, modality=self.modality, value_range=self.value_range)
-        return settings, examples, [dataset, self.recipe, self.engine, *files_of(x.clip for x in examples)]
+        settings_files = self.stack or []
+        return (
+            settings,
+            examples,
+            [dataset, self.recipe, self.engine, *settings_files, *files_of(x.clip for x in examples)],
+        )
 
     def usable(
         self, examples: list[Example], settings: Settings, progress: Progress
@@ -99,7 +123,7 @@ class Learning(Running):
         from accel.host.workloads.isa.patches.volumes import modalities
 
         cache, clips = VolumeCache(), [example.clip for example in examples]
-        usable, skipped = cache.preload(clips, settings.recipe, skip_bad=self.skip_bad, progress=progress)
+        usable, skipped = cache.preload(clips, settings.streams, skip_bad=self.skip_bad, progress=progress)
         modalities(usable)
         note_skipped(skipped)
         kept = set(usable)
@@ -126,10 +150,12 @@ def fit(options: Learning, dataset: Dataset, output: Output) -> None:
     model.save(output)
     seconds = time.perf_counter() - started
     result = {"clips": len(clips), "labels": model.labels, "digest": model.features.digest}
+    views = [(view.recipe.view, weight) for view, weight in zip(model.features.views, model.features.weights)]
     finish(
-        result | {"seconds": seconds, "skipped": skipped, **ran_on(device, options.seed)},
+        result | {"views": views, "seconds": seconds, "skipped": skipped, **ran_on(device, options.seed)},
         options.as_json,
         f"learned {len(model.labels)} actions from {len(clips)} clips in {seconds:.1f} s, on {device.name}",
+        f"it looks at: {', '.join(f'{name} {weight:.0%}' for name, weight in views)}",
         f"wrote {output}",
     )
 
@@ -152,6 +178,10 @@ def evaluate(
             "Default: confusion.png, numbered if that exists.",
         ),
     ] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="Repeat with so many seeds.")] = 1,
+    baseline: Annotated[
+        bool, typer.Option("--baseline", help="Also measure random filters, and what learning gains on them.")
+    ] = False,
 ) -> None:
     """Fit everything on some of the clips, and measure the accuracy on the others."""
     from accel.files import refuse_overwriting, unused_name
@@ -162,6 +192,7 @@ def evaluate(
     if output and (output.suffix.lower() not in (".png", ".svg", ".pdf") or output.is_dir()):
         raise InputError(f"{output}: name the confusion matrix's picture like confusion.png")
     settings, examples, inputs = options.read(dataset)
+    untrained = settings.with_random_filters() if baseline else None
     if output:
         refuse_overwriting(output, inputs)
     subjects = None if test_subjects is None else re.split("[,;]", test_subjects)
@@ -178,14 +209,22 @@ def evaluate(
     evaluation.folds(examples, subjects)  # Wrong subjects are named before the clips are read.
     with options.opened() as (device, progress):
         examples, cache, skipped = options.usable(examples, settings, progress)
-        measured = evaluation.evaluate(device, examples, subjects, cache, settings, progress)
+        measured = evaluation.evaluate(device, examples, subjects, cache, settings, progress, seeds)
+        random = untrained and evaluation.evaluate(
+            device, examples, subjects, cache, untrained, progress, seeds
+        )
     with nullcontext(output) if output else unused_name(Path("confusion.png")) as picture:
         evaluation.save_confusion(measured, picture)
     seconds, counts = time.perf_counter() - started, measured.confusion
+    low, high = evaluation.interval(measured.right)
+    comparison, remarks = _against_random(measured, random) if random else ({}, [])
     result = {
         "accuracy": measured.accuracy,
+        "interval": [low, high],
+        "accuracies": measured.right.mean(1).tolist(),
+        **comparison,
         "train_clips": measured.train_clips,
-        "test_clips": measured.test_clips,
+        "test_clips": len(measured.truth),
         "confusion": counts.tolist(),
         "labels": measured.labels,
         "split": split,
@@ -198,11 +237,24 @@ def evaluate(
         result,
         options.as_json,
         table(("action", "right", "clips"), zip(measured.labels, counts.diagonal(), counts.sum(1))),
-        f"accuracy {measured.accuracy:.1%} on {measured.test_clips} clips, "
-        f"after learning from {measured.train_clips}, in {seconds:.1f} s",
+        f"accuracy {measured.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}) "
+        f"on {len(measured.truth)} clips, after learning from {measured.train_clips}, in {seconds:.1f} s",
+        *[f"by seed: {', '.join(f'{x:.1%}' for x in measured.right.mean(1))}"] * (seeds > 1),
+        *remarks,
         *["the same people may be on both sides, so expect less on new people"] * (split == "clips"),
         f"wrote {picture}",
     )
+
+
+def _against_random(learned: Evaluation, random: Evaluation) -> tuple[dict[str, object], list[str]]:
+    """For JSON, and as lines. The gain's interval pairs the two on each clip."""
+    from accel.host.actions.evaluation import interval
+
+    gain, (low, high) = learned.accuracy - random.accuracy, interval(learned.right - random.right)
+    found = {"accuracy": random.accuracy, "interval": interval(random.right)}
+    points = f"{100 * gain:.1f} points (95% interval {100 * low:.1f} to {100 * high:.1f})"
+    line = f"random filters get {random.accuracy:.1%}, so learning gains {points}"
+    return {"baseline": found, "gain": gain, "gain_interval": [low, high]}, [line]
 
 
 @actions.command()
@@ -211,27 +263,31 @@ def predict(
     options: Running,
     model: Annotated[Path, typer.Argument(help="A model from `accel actions fit`.")],
     inputs: Clips,
-    timeline: Annotated[bool, typer.Option("--timeline", help="Label each few seconds too.")] = False,
+    timeline: Annotated[
+        bool, typer.Option("--timeline", help="Also find each action's start and end.")
+    ] = False,
 ) -> None:
     """Label clips, or a long video over time."""
     from accel.host.actions.cache import VolumeCache
     from accel.host.actions.model import ActionModel
+    from accel.host.actions.timeline import timelines
     from accel.host.files.video import find_clips
 
     loaded, cache = ActionModel.load(model), VolumeCache()
     clips = find_clips(inputs, options.depth, modality=options.modality, value_range=options.value_range)
-    recipe, needed = loaded.features.recipe, loaded.features.modalities
     with options.opened() as (device, progress):
-        clips, skipped = cache.preload(clips, recipe, needed, skip_bad=options.skip_bad, progress=progress)
+        clips, skipped = cache.preload(
+            clips, loaded.features.streams, skip_bad=options.skip_bad, progress=progress
+        )
         note_skipped(skipped)
         predictions = loaded.predict(device, clips, cache, progress)
+        spans = timelines(loaded, device, clips, progress) if timeline else [[] for _ in clips]
     entries, rows = [asdict(prediction) for prediction in predictions], []
-    for entry, prediction in zip(entries, predictions):
+    for entry, prediction, found in zip(entries, predictions, spans):
         rows.append((str(prediction.path), prediction.label, f"{prediction.score:.2f}"))
-        if not timeline:
-            del entry["timeline"]
-            continue
-        for span in prediction.timeline:
+        if timeline:
+            entry["timeline"] = [asdict(span) for span in found]
+        for span in found:
             rows.append(
                 (f"  {span.start_seconds:.1f} to {span.stop_seconds:.1f} s", span.label, f"{span.score:.2f}")
             )

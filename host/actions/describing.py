@@ -13,7 +13,9 @@ from accel.graph.tensor import Tensor
 from accel.host.devices import Device
 from accel.host.devices.session import Closing
 from accel.host.workloads.isa.model import IsaModel
+from accel.host.workloads.isa.patches.volumes import chunk_advance, chunk_length
 from accel.host.workloads.isa.rows import RowMapper
+from accel.ir.format import Format
 
 Describe = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From a volume's levels to its descriptors' integers, and their (time, y, x) from 0 to 1."""
@@ -25,6 +27,11 @@ class Thresholds:
 
     motion: float = 0.07
     norm: float = 0.3
+
+
+def _above(values: np.ndarray, share: float) -> np.ndarray:
+    format = Format.holding(share)
+    return values > format.real(format.quantize(share)) * float(values.max())
 
 
 class Describer(Closing):
@@ -39,22 +46,29 @@ class Describer(Closing):
 
     def graph(self, pixels: Tensor) -> dict[str, Tensor]:
         descriptors, norm = network.descriptors(pixels, self.layers, self.recipe)
-        if not self.thresholds:
-            return {"descriptors": descriptors, "norm": norm}
-        moving = network.above_share(network.motion(pixels, self.recipe), self.thresholds.motion)
-        return {"descriptors": descriptors, "kept": moving * network.above_share(norm, self.thresholds.norm)}
+        motion = {"motion": network.motion(pixels, self.recipe)} if self.thresholds else {}
+        return {"descriptors": descriptors, "norm": norm, **motion}
 
     def dense(self, levels: np.ndarray) -> dict[str, np.ndarray]:
-        """The graph's integers at every (time, y, x) position of a volume."""
-        if self._loaded is None or self._loaded[0] != levels.shape:
+        """The graph's integers at every (time, y, x) position of a volume, which has at least one."""
+        (reach, *_), (stride, *_) = self.recipe.reach, self.recipe.stride
+        positions = max(len(levels) - reach, 0) // stride + 1
+        pages = levels[None]
+        if not self.recipe.has_fixed_length:
+            # In pages of one length, any volume is served by one program.
+            starts = np.arange(0, positions * stride, chunk_advance(self.recipe))
+            pages = levels.take(starts[:, None] + np.arange(chunk_length(self.recipe)), axis=0, mode="clip")
+        if self._loaded is None or self._loaded[0] != pages.shape[1:]:
             self.close()
-            self._loaded = levels.shape, RowMapper(self.device, self.graph, levels.shape, LEVELS, 1)
-        return {name: values[0] for name, values in self._loaded[1](levels[None]).items()}
+            self._loaded = pages.shape[1:], RowMapper(self.device, self.graph, pages.shape[1:], LEVELS, 1)
+        found = self._loaded[1](pages)
+        return {name: values.reshape(-1, *values.shape[2:])[:positions] for name, values in found.items()}
 
     def __call__(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The descriptors that pass the thresholds, and their places."""
+        assert self.thresholds
         result = self.dense(levels)
-        kept = result["kept"] > 0
+        kept = _above(result["motion"], self.thresholds.motion) & _above(result["norm"], self.thresholds.norm)
         return result["descriptors"][kept], (np.argwhere(kept) + 0.5) / kept.shape
 
     def close(self) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,27 +14,49 @@ from accel.errors import InputError
 from accel.files import replacing
 from accel.host.actions.cache import VolumeCache
 from accel.host.actions.datasets import Example, subject_name
-from accel.host.actions.features import Settings
 from accel.host.actions.model import ActionModel
+from accel.host.actions.settings import Settings
 from accel.host.devices import Device
 from accel.host.files.video.screening import Progress, silent
+
+_RESAMPLINGS = 2000
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`confusion[true, predicted]` counts test clips. Over several folds, `train_clips` is the fewest."""
+    """`truth` has each test clip's place in `labels`, and `predicted` a row of such places for each seed.
+
+    Over several folds, `train_clips` is the fewest.
+    """
 
     labels: list[str]
-    confusion: np.ndarray
+    truth: np.ndarray
+    predicted: np.ndarray
     train_clips: int
 
     @property
-    def test_clips(self) -> int:
-        return int(self.confusion.sum())
+    def right(self) -> np.ndarray:
+        """(seed, clip): 1 or 0."""
+        return np.asarray(self.predicted == self.truth, np.float64)
 
     @property
     def accuracy(self) -> float:
-        return float(np.trace(self.confusion)) / self.test_clips
+        return float(self.right.mean())
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """(true, predicted): the counts of test clips, added over the seeds."""
+        counts = np.zeros((len(self.labels), len(self.labels)), np.int64)
+        np.add.at(counts, (self.truth, self.predicted), 1)
+        return counts
+
+
+def interval(values: np.ndarray) -> tuple[float, float]:
+    """The 95% interval of the mean of (seed, clip) values, by a bootstrap that draws seeds and clips anew."""
+    random = np.random.default_rng(0)
+    seeds, clips = (random.multinomial(n, np.full(n, 1 / n), _RESAMPLINGS) / n for n in values.shape)
+    low, high = np.percentile((seeds @ values * clips).sum(1), [2.5, 97.5]).tolist()
+    return low, high
 
 
 class Fold(NamedTuple):
@@ -89,18 +112,18 @@ def evaluate(
     cache: VolumeCache,
     settings: Settings,
     progress: Progress = silent,
+    seeds: int = 1,
 ) -> Evaluation:
-    """Fit the features and the classifier afresh for each fold, and add up its predictions."""
-    labels = sorted({example.label for example in examples})
-    confusion, train_clips = np.zeros((len(labels), len(labels)), np.int64), len(examples)
-    for train, test in folds(examples, test_subjects):
+    """Fit everything afresh for each fold and seed. Seeds count on from that of the settings."""
+    labels, splits = sorted({example.label for example in examples}), folds(examples, test_subjects)
+    predicted = []
+    for seed, (train, test) in itertools.product(range(settings.seed, settings.seed + seeds), splits):
         clips, names = [example.clip for example in train], [example.label for example in train]
-        model = ActionModel.fit(device, clips, names, cache, settings, progress)
+        model = ActionModel.fit(device, clips, names, cache, replace(settings, seed=seed), progress)
         predictions = model.predict(device, [example.clip for example in test], cache, progress)
-        for example, prediction in zip(test, predictions):
-            confusion[labels.index(example.label), labels.index(prediction.label)] += 1
-        train_clips = min(train_clips, len(train))
-    return Evaluation(labels, confusion, train_clips)
+        predicted += [labels.index(prediction.label) for prediction in predictions]
+    truth = np.array([labels.index(example.label) for fold in splits for example in fold.test])
+    return Evaluation(labels, truth, np.reshape(predicted, (seeds, -1)), min(len(x.train) for x in splits))
 
 
 def save_confusion(evaluation: Evaluation, path: str | Path) -> None:
@@ -118,7 +141,8 @@ def save_confusion(evaluation: Evaluation, path: str | Path) -> None:
         axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=8)
     axes.set_xticks(range(len(labels)), labels, rotation=90, parse_math=False)
     axes.set_yticks(range(len(labels)), labels, parse_math=False)
-    title = f"{evaluation.accuracy:.1%} of {evaluation.test_clips} clips"
+    title = f"{evaluation.accuracy:.1%} of {len(evaluation.truth)} clips"
+    title += f", counted for each of {seeds} seeds" if (seeds := len(evaluation.predicted)) > 1 else ""
     axes.set(xlabel="predicted", ylabel="true", title=title)
     with replacing(path) as scratch:
         figure.savefig(scratch, dpi=110)

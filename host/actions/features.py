@@ -1,120 +1,55 @@
-"""One vector for a clip: learned descriptors, encoded by learned words, for each modality.
+"""One vector for a clip: learned descriptors, encoded by learned words, for each view and modality.
 
 A clip is cut into segments of a few seconds. A segment's local descriptors are each assigned to the nearest
-visual word, and summed by word. Such sums add up over segments, so a long clip streams. Normalised, and with
-the modalities side by side, they are the clip's vector.
+visual word, and summed by word. Such sums add up over segments, so a long clip streams. Normalised, weighted
+and side by side, they are the clip's vector.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field
-from functools import partial, reduce
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from accel import store
-from accel.algorithms.isa.recipe import Recipe
 from accel.errors import InputError
-from accel.host.actions.attention import AttentionCodes, attention_view
-from accel.host.actions.cache import VolumeCache
-from accel.host.actions.codebook import (
-    ENCODINGS,
-    Codebook,
-    Encoder,
-    Encoding,
-    fit_codebook,
-    normalised,
-    with_positions,
-)
-from accel.host.actions.describing import Describe, Describer, Thresholds
+from accel.host.actions.cache import Stream, VolumeCache
+from accel.host.actions.codebook import Encoding, normalised
+from accel.host.actions.settings import Settings, check_together, recipe_of
+from accel.host.actions.views import View
 from accel.host.devices import Device
 from accel.host.devices.spreading import Result, leave_if_abandoned
 from accel.host.files.video import Clip
 from accel.host.files.video.screening import Progress, silent
-from accel.host.workloads.isa import driver
-from accel.host.workloads.isa.model import IsaModel, arrays_under
-from accel.host.workloads.isa.patches.volumes import Volume
-from accel.host.workloads.isa.recipes import load_recipe, settings_from
+from accel.host.workloads.isa.model import arrays_under
+from accel.host.workloads.isa.patches.volumes import Volume, modalities
 
-_CODEBOOK_CLIPS = 200
-"""The most clips whose descriptors the words are learned from."""
+Sums = list[np.ndarray]
+"""By word, for each stream."""
 
-
-@dataclass(frozen=True)
-class Settings:
-    """All that fitting depends on. With `attention`, sparse codes stand in for ISA's descriptors."""
-
-    recipe: Recipe
-    encoding: Encoding
-    thresholds: Thresholds = field(default_factory=Thresholds)
-    seed: int = 0
-    attention: bool = False
-
-    @classmethod
-    def named(
-        cls,
-        recipe: str | Path | Recipe = "actions",
-        classifier: str = "vlad",
-        features: str = "isa",
-        *,
-        seed: int = 0,
-    ) -> Settings:
-        """The settings that the options `--recipe`, `--classifier` and `--features` name."""
-        loaded = load_recipe(recipe, base="actions")
-        if not loaded.focus:
-            raise InputError(
-                f"recognition needs a recipe with a focus, which {recipe} lacks; "
-                "use actions, or add one such as `focus = [32, 48, 48]`"
-            )
-        if classifier.lower() not in ENCODINGS:
-            raise InputError(f"there is no classifier '{classifier}'; choose {' or '.join(ENCODINGS)}")
-        if features.lower() not in ("isa", "attention"):
-            raise InputError(f"there are no features '{features}'; choose isa or attention")
-        attention = features.lower() == "attention"
-        view = attention_view(loaded) if attention else loaded
-        return cls(view, ENCODINGS[classifier.lower()], seed=seed, attention=attention)
+_PROFILE_WEIGHT = 0.5
+"""Beside the actor from the front."""
 
 
 @dataclass(frozen=True)
 class Segment:
-    """A clip's frames from `start` up to `stop`, and each modality's sums by word."""
+    """A few seconds of a clip."""
 
-    start: int
-    stop: int
-    rate: float
-    sums: list[np.ndarray]
-
-
-def fused(sums: Sequence[np.ndarray]) -> np.ndarray:
-    """The modalities side by side, with equal weight."""
-    return np.concatenate([normalised(each) for each in sums]).astype(np.float32) / math.sqrt(len(sums))
+    seconds: float
+    sums: Sums
 
 
 @dataclass(frozen=True)
 class Features:
-    """What is learned without labels: the local descriptors, and a codebook for each modality."""
+    """What is learned without labels. `scene_share` weighs the whole scene against the views of the actor."""
 
-    descriptors: IsaModel | AttentionCodes
-    thresholds: Thresholds
-    encoding: Encoding
-    codebooks: dict[str, Codebook]
-
-    @property
-    def recipe(self) -> Recipe:
-        return self.descriptors.recipe
-
-    @property
-    def modalities(self) -> list[str]:
-        return list(self.codebooks)
-
-    @property
-    def digest(self) -> str:
-        """SHA-256 of the learned integers."""
-        return store.digest({name: x for name, x in self.stored().arrays.items() if x.dtype.kind in "iu"})
+    views: tuple[View, ...]
+    scene_share: float = 0.5
 
     @classmethod
     def fit(
@@ -125,32 +60,83 @@ class Features:
         settings: Settings,
         progress: Progress = silent,
     ) -> Features:
-        """Learn the descriptors from all the clips, and then the words from a sample of them."""
-        recipe, encoding = settings.recipe, settings.encoding
-        thresholds, seed = settings.thresholds, settings.seed
-        model: IsaModel | AttentionCodes
-        if settings.attention:
-            model = AttentionCodes.fit(device, clips, cache, recipe, seed)
-        else:
-            samples = driver.sample(clips, recipe, seed, progress, cache.read)
-            source = {"seed": seed, "clips": len(clips)}
-            model = driver.train_stacks(device, recipe, samples, source, progress=progress)
-        codebooks = {}
-        for modality in model.modalities:
-            random = np.random.default_rng(seed)
-            chosen = random.permutation(len(clips))[:_CODEBOOK_CLIPS]
-            quota, rows = math.ceil(encoding.samples / len(chosen)), []
-            with _describer(device, model, modality, thresholds) as describe:
-                for done, index in enumerate(chosen, 1):
-                    volumes = cache.read(clips[index], modality, recipe)
-                    rows.append(
-                        _sample((with_positions(*describe(x.levels)) for x in volumes), quota, random)
-                    )
-                    progress(f"{modality} words", done, len(chosen), "")
-            if sum(map(len, rows)) < 2:
-                raise InputError("the clips show too little motion to learn words from; use livelier ones")
-            codebooks[modality] = fit_codebook(device, np.concatenate(rows), encoding, random)
-        return cls(model, thresholds, encoding, codebooks)
+        sources = settings.views_for(modalities(clips))
+        views = (
+            View.fit(
+                device, clips, cache, source, settings, partial(_named, progress, recipe_of(source).view)
+            )
+            for source in sources
+        )
+        return cls(tuple(views))
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.views[0].encoding
+
+    @property
+    def weights(self) -> list[float]:
+        """Each view's share. They add up to 1."""
+        kinds = np.array([view.recipe.view for view in self.views])
+        is_scene, own = kinds == "scene", np.where(kinds == "profile", _PROFILE_WEIGHT, 1.0)
+        share = self.scene_share if 0 < is_scene.sum() < len(kinds) else float(is_scene[0])
+        groups = np.where(is_scene, own[is_scene].sum(), own[~is_scene].sum())
+        return list((own / groups * np.where(is_scene, share, 1 - share)).tolist())
+
+    def in_use(self) -> Features:
+        """Without the views that have no weight, which then cost nothing."""
+        return replace(self, views=tuple(itertools.compress(self.views, self.weights)))
+
+    @property
+    def digest(self) -> str:
+        """SHA-256 of the learned integers."""
+        return store.digest({name: x for name, x in self.stored().arrays.items() if x.dtype.kind in "iu"})
+
+    def streams(self, present: Sequence[str] = ()) -> list[Stream]:
+        """What it reads of a clip, whichever recordings are present."""
+        return [(modality, view.recipe) for view in self.views for modality in view.codebooks]
+
+    @contextmanager
+    def encoder(self, device: Device) -> Iterator[Callable[[Sequence[np.ndarray]], Sums]]:
+        """Load the programs once. The function takes the levels of a volume for each stream."""
+        with ExitStack() as stack:
+            stages = [
+                stack.enter_context(view.encoder(device, x)) for view in self.views for x in view.codebooks
+            ]
+
+            def encode(levels: Sequence[np.ndarray]) -> Sums:
+                leave_if_abandoned()
+                return [stage(each) for stage, each in zip(stages, levels)]
+
+            yield encode
+
+    def parts(self, sums: Sums) -> list[np.ndarray]:
+        """A vector for each view, with its modalities side by side at equal weight."""
+        each = (normalised(one, self.encoding) for one in sums)
+        return [
+            np.concatenate([next(each) for _ in view.codebooks]).astype(np.float32)
+            / math.sqrt(len(view.codebooks))
+            for view in self.views
+        ]
+
+    def joined(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """The views' vectors, or rows of them, as one."""
+        return np.concatenate([x * math.sqrt(weight) for x, weight in zip(parts, self.weights) if weight], -1)
+
+    def whole(self, segments: Iterator[Segment]) -> tuple[list[np.ndarray], float]:
+        """A clip's `parts`, and the seconds of its first segment."""
+        first = next(segments)
+        sums = first.sums
+        for segment in segments:
+            sums = [a + b for a, b in zip(sums, segment.sums)]
+        return self.parts(sums), first.seconds
+
+    def vectors(
+        self, device: Device, clips: Sequence[Clip], cache: VolumeCache, progress: Progress = silent
+    ) -> np.ndarray:
+        """One row for each clip."""
+        return np.stack(
+            [self.joined(x) for x, _ in self.summaries(device, clips, cache, self.whole, progress)]
+        )
 
     def summaries(
         self,
@@ -161,88 +147,62 @@ class Features:
         progress: Progress = silent,
     ) -> list[Result]:
         """The `summary` of each clip's stream of segments. Clips are shared out among the devices."""
-        found, packed = {}, [cache.for_worker(clip, self.recipe) for clip in clips]
-        for place, result in device.each(partial(self._summarising, summary), packed):
-            found[place] = result
-            progress("encoding", len(found), len(clips), "")
-        return [found[place] for place in range(len(clips))]
+        packed = [cache.for_worker(clip, self.streams()) for clip in clips]
+        return in_order(
+            device.each(partial(self._summarising, summary), packed), len(clips), "encoding", progress
+        )
 
     @contextmanager
     def _summarising(
         self, summary: Callable[[Iterator[Segment]], Result], device: Device
     ) -> Iterator[Callable[[tuple[Clip, VolumeCache]], Result]]:
-        """The job that each device gets: load the programs once, then summarise one clip at a time."""
-        with ExitStack() as stack:
-            stages = [
-                (
-                    stack.enter_context(_describer(device, self.descriptors, modality, self.thresholds)),
-                    stack.enter_context(Encoder(device, codebook, self.encoding)),
-                )
-                for modality, codebook in self.codebooks.items()
-            ]
+        """The job that each device gets."""
+        with self.encoder(device) as encode:
 
             def segment(volumes: Sequence[Volume]) -> Segment:
-                leave_if_abandoned()
-                sums = [
-                    encode(with_positions(*describe(x.levels)))
-                    for (describe, encode), x in zip(stages, volumes)
-                ]
-                return Segment(volumes[0].start, volumes[0].stop, volumes[0].rate, sums)
+                seconds = (volumes[0].stop - volumes[0].start) / volumes[0].rate
+                return Segment(seconds, encode([volume.levels for volume in volumes]))
 
             def summarise(packed: tuple[Clip, VolumeCache]) -> Result:
                 clip, cache = packed
-                streams = [cache.read(clip, modality, self.recipe) for modality in self.codebooks]
-                return summary(map(segment, zip(*streams)))
+                return summary(map(segment, zip(*(cache.read(clip, *stream) for stream in self.streams()))))
 
             yield summarise
 
-    def vectors(
-        self, device: Device, clips: Sequence[Clip], cache: VolumeCache, progress: Progress = silent
-    ) -> np.ndarray:
-        """One row for each clip."""
-        return np.stack(self.summaries(device, clips, cache, _vector, progress))
+    def checked_length(self) -> int:
+        """That of a clip's vector, if the arrays suit each other."""
+        return sum(view.checked_length() for view in self.in_use().views)
 
     def stored(self) -> store.Stored:
-        inner = self.descriptors.stored()
-        description = {"thresholds": asdict(self.thresholds), "encoding": asdict(self.encoding)}
-        arrays = {
-            f"{modality}.codebook.{name}": array
-            for modality, codebook in self.codebooks.items()
-            for name, array in vars(codebook).items()
-        }
-        return store.Stored(inner.kind, inner.description | description, inner.arrays | arrays)
+        """The first view stands at the top, where `IsaModel.load` finds its stack."""
+        first, *others = (view.stored() for view in self.views)
+        description = {"scene_share": self.scene_share, "other_views": [x.description for x in others]}
+        arrays = {f"view{n}.{name}": x for n, view in enumerate(others, 2) for name, x in view.arrays.items()}
+        return store.Stored(first.kind, first.description | description, first.arrays | arrays)
 
     @classmethod
     def restored(cls, stored: store.Stored) -> Features:
-        model = (AttentionCodes if "coders" in stored.description else IsaModel).restored(stored)
-        codebooks = {x: Codebook(**arrays_under(stored, f"{x}.codebook.")) for x in model.modalities}
-        thresholds = settings_from(Thresholds, stored.description["thresholds"])
-        return cls(model, thresholds, settings_from(Encoding, stored.description["encoding"]), codebooks)
+        others = [
+            store.Stored(stored.kind, description, arrays_under(stored, f"view{number}."))
+            for number, description in enumerate(stored.description.get("other_views", []), 2)
+        ]
+        views, share = tuple(map(View.restored, [stored, *others])), stored.description.get("scene_share", 0)
+        check_together([view.recipe for view in views])
+        if not 0 <= share <= 1 or len({view.encoding for view in views}) > 1:
+            raise InputError("its views do not fit each other")
+        return cls(views, share)
 
 
-def _describer(
-    device: Device, model: IsaModel | AttentionCodes, modality: str, thresholds: Thresholds
-) -> AbstractContextManager[Describe]:
-    if isinstance(model, AttentionCodes):
-        return model.describer(device, modality)
-    return Describer(device, model, modality, thresholds)
+def in_order(
+    results: Iterator[tuple[int, Result]], count: int, stage: str, progress: Progress
+) -> list[Result]:
+    """What `Device.each` gives, by the items' places."""
+    found = {}
+    for place, result in results:
+        found[place] = result
+        progress(stage, len(found), count, "")
+    return [found[place] for place in range(count)]
 
 
-def joined_segments(earlier: Segment, later: Segment) -> Segment:
-    """Two segments in a row as one."""
-    return Segment(earlier.start, later.stop, later.rate, [a + b for a, b in zip(earlier.sums, later.sums)])
-
-
-def _vector(segments: Iterator[Segment]) -> np.ndarray:
-    return fused(reduce(joined_segments, segments).sums)
-
-
-def _sample(batches: Iterator[np.ndarray], count: int, random: np.random.Generator) -> np.ndarray:
-    """At most `count` rows, drawn evenly from a stream of batches: those with the lowest random keys."""
-    kept: list[np.ndarray] = []
-    keys = np.zeros(0)
-    for batch in batches:
-        keys = np.concatenate([keys, random.random(len(batch))])
-        lowest = np.argsort(keys)[:count]
-        kept, keys = [np.concatenate([*kept, batch])[lowest]], keys[lowest]
-    return kept[0]
+def _named(progress: Progress, view: str, stage: str, done: int, total: int, remark: str) -> None:
+    progress(f"{view}: {stage}", done, total, remark)

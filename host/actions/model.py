@@ -2,36 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from accel import store
 from accel.errors import InputError
-from accel.host.actions.attention import AttentionCodes
 from accel.host.actions.cache import VolumeCache
-from accel.host.actions.features import Features, Segment, Settings, fused, joined_segments
-from accel.host.actions.svm import Svm, fit_chi_square, fit_linear
+from accel.host.actions.features import Features
+from accel.host.actions.settings import Settings
+from accel.host.actions.svm import Svm, fit_chi_square, fit_linear, left_out_error
 from accel.host.devices import Device
 from accel.host.files.video import Clip
 from accel.host.files.video.screening import Progress, silent
 from accel.host.workloads.isa.model import arrays_under
+from accel.host.workloads.isa.patches.volumes import SEGMENT_SECONDS
 
 KIND = "actions"
 
+_SCENE_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+_MOST_CLIPS_COMPARED = 2000
 
-@dataclass(frozen=True)
-class Span:
-    """The label of the frames from `start` up to `stop`."""
-
-    start: int
-    stop: int
-    start_seconds: float
-    stop_seconds: float
-    label: str
-    score: float
+_SMALL_ERROR = 0.1
+"""A gain under this shows only how alike one person's takes are, and not how new people will fare."""
 
 
 @dataclass(frozen=True)
@@ -41,14 +37,16 @@ class Prediction:
     path: Path
     label: str
     score: float
-    timeline: list[Span]
 
 
 @dataclass(frozen=True)
 class ActionModel:
+    """`durations` are the seconds that short and long actions took in training."""
+
     features: Features
     svm: Svm
     labels: list[str]
+    durations: tuple[float, float]
 
     @classmethod
     def fit(
@@ -67,39 +65,31 @@ class ActionModel:
                 f"all the clips to learn from are labelled '{names[0]}'; give two classes or more"
             )
         features = Features.fit(device, clips, cache, settings, progress)
+        parts, seconds = zip(*features.summaries(device, clips, cache, features.whole, progress))
+        by_view = [np.stack(view) for view in zip(*parts)]
+        features = replace(features, scene_share=_best_scene_share(features, by_view, classes))
         fit = fit_linear if settings.encoding.residuals else fit_chi_square
-        return cls(features, fit(features.vectors(device, clips, cache, progress), classes), names.tolist())
+        short, long = np.percentile(seconds, [5, 95]).tolist()
+        return cls(features.in_use(), fit(features.joined(by_view), classes), names.tolist(), (short, long))
 
     def predict(
         self, device: Device, clips: Sequence[Clip], cache: VolumeCache, progress: Progress = silent
     ) -> list[Prediction]:
-        """Each clip's label, and the label of each few seconds of it."""
-        labelled = self.features.summaries(device, clips, cache, self._spans, progress)
-        return [
-            Prediction(clip.path, whole.label, whole.score, timeline)
-            for clip, (whole, timeline) in zip(clips, labelled)
-        ]
+        """Each clip's label."""
+        vectors = self.features.vectors(device, clips, cache, progress)
+        return [Prediction(clip.path, *self.labelled(vector)) for clip, vector in zip(clips, vectors)]
 
-    def _spans(self, segments: Iterator[Segment]) -> tuple[Span, list[Span]]:
-        """The label of a whole clip, and of each of its segments."""
-        whole = next(segments)
-        timeline = [self._labelled(whole)]
-        for segment in segments:
-            timeline.append(self._labelled(segment))
-            whole = joined_segments(whole, segment)
-        return self._labelled(whole), timeline
-
-    def _labelled(self, segment: Segment) -> Span:
-        (scores,) = self.svm.scores(fused(segment.sums)[None])
+    def labelled(self, vector: np.ndarray) -> tuple[str, float]:
+        """The label of a clip's vector, and its score."""
+        (scores,) = self.svm.scores(vector[None])
         # The classifier aims at 1 for a class and -1 for the others.
-        label, score = self.labels[scores.argmax()], float(np.clip((scores.max() + 1) / 2, 0, 1))
-        start, stop = segment.start, segment.stop
-        return Span(start, stop, start / segment.rate, stop / segment.rate, label, score)
+        return self.labels[scores.argmax()], float(np.clip((scores.max() + 1) / 2, 0, 1))
 
     def save(self, path: str | Path) -> None:
         inner = self.features.stored()
         arrays = inner.arrays | {f"svm.{name}": array for name, array in vars(self.svm).items()}
-        store.save(path, store.Stored(KIND, inner.description | {"labels": self.labels}, arrays))
+        learned = {"labels": self.labels, "durations": self.durations}
+        store.save(path, store.Stored(KIND, inner.description | learned, arrays))
 
     @classmethod
     def load(cls, path: str | Path) -> ActionModel:
@@ -110,14 +100,22 @@ class ActionModel:
             features, labels = Features.restored(stored), stored.description["labels"]
             if not (isinstance(labels, list) and len(labels) > 1 and all(type(x) is str for x in labels)):
                 raise InputError("its labels are not a list of names")
-            length = sum(
-                codebook.checked_length(_descriptor_length(features, modality), features.encoding)
-                for modality, codebook in features.codebooks.items()
-            )
-            return cls(features, Svm(**arrays_under(stored, "svm.")).checked(len(labels), length), labels)
+            short, long = map(float, stored.description.get("durations", (1.0, SEGMENT_SECONDS)))
+            if not 0 < short <= long < math.inf:
+                raise InputError("its actions have no duration")
+            svm = Svm(**arrays_under(stored, "svm.")).checked(len(labels), features.checked_length())
+            return cls(features, svm, labels, (short, long))
 
 
-def _descriptor_length(features: Features, modality: str) -> int:
-    if isinstance(features.descriptors, AttentionCodes):
-        return len(features.descriptors.coders[modality].dictionary)
-    return features.recipe.descriptor_length
+def _best_scene_share(features: Features, by_view: list[np.ndarray], classes: np.ndarray) -> float:
+    """The least with which each training clip is best predicted from the others."""
+    some = slice(None, None, math.ceil(len(classes) / _MOST_CLIPS_COMPARED))
+    # The products of histograms mean little, but those of their roots do.
+    rows = [view[some] if features.encoding.residuals else np.sqrt(view[some]) for view in by_view]
+    products = np.array([view @ view.T for view in rows], np.float64)
+
+    def error(share: float) -> float:
+        weights = replace(features, scene_share=share).weights
+        return max(left_out_error(np.tensordot(weights, products, 1), classes[some]), _SMALL_ERROR)
+
+    return min(_SCENE_SHARES, key=error)

@@ -57,6 +57,16 @@ def fit_linear(vectors: np.ndarray, classes: np.ndarray) -> Svm:
     return Svm(weights, bias, np.zeros((0, vectors.shape[1]), np.float32), np.zeros(1))
 
 
+def left_out_error(products: np.ndarray, classes: np.ndarray) -> float:
+    """The linear classifier's squared error on a clip that is left out, for targets of 0 and 1.
+
+    `products` are those of each pair of vectors.
+    """
+    targets = np.equal(classes[:, None], np.unique(classes)).astype(np.float64)
+    inverse = np.linalg.inv(products + 1 + _RIDGE * np.eye(len(products)))
+    return float(np.square(inverse @ targets / np.diag(inverse)[:, None]).sum(1).mean())
+
+
 def fit_chi_square(histograms: np.ndarray, classes: np.ndarray) -> Svm:
     """The published classifier: the kernel `exp(-chi2 / (2 mean chi2))`, C = 100, balanced classes."""
     from sklearn.svm import SVC

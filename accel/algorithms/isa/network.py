@@ -75,17 +75,19 @@ def project(patches: Tensor, filters: np.ndarray, mean: np.ndarray) -> Tensor:
     return einsum("...tyxc,ftyxc->...f", patches, kernel) - filters @ Whitening.MEAN.real(mean)
 
 
-def project_8bit(patches: Tensor, filters: np.ndarray, mean: np.ndarray) -> Tensor:
+def project_8bit(patches: Tensor, filters: np.ndarray, mean: np.ndarray, *, by_time: bool = False) -> Tensor:
     """The same with 8-bit filters and a scale for each, which processors multiply twice as fast.
 
     Each weight's rounding error is carried into the next. A filter then still sums to zero, and its error
-    lies at high frequencies, where video has little energy.
+    lies at high frequencies, where video has little energy. Carried `by_time`, it leaves a filter that is
+    blind to still pictures exactly so.
     """
     steps = np.abs(filters).max(1) / _LARGEST_8BIT_WEIGHT
     format = Format.holding(float(steps.max()), 15)
     scales = format.real(format.rounded(steps) + 1)
-    integers = np.diff(np.rint(np.cumsum(filters, axis=1) / scales[:, None]), axis=1, prepend=0)
-    return project(patches, integers, mean) * scales
+    order = np.arange(filters.shape[1]).reshape(patches.shape[-4] if by_time else 1, -1).T.ravel()
+    integers = np.diff(np.rint(np.cumsum(filters[:, order], axis=1) / scales[:, None]), axis=1, prepend=0)
+    return project(patches, integers[:, np.argsort(order)], mean) * scales
 
 
 def _squash(p: np.ndarray, activation: str) -> np.ndarray:
@@ -113,7 +115,8 @@ def _filters_by_member(layer: Layer) -> np.ndarray:
 def convolve(x: Tensor, layers: Sequence[Layer], activation: str) -> Tensor:
     """The last layer's activations. Each position is computed once, however many windows above share it."""
     for number, layer in enumerate(layers, 1):
-        u = project_8bit(unfold(x, layer.recipe), _filters_by_member(layer), layer.whitening.mean)
+        patches, filters = unfold(x, layer.recipe), _filters_by_member(layer)
+        u = project_8bit(patches, filters, layer.whitening.mean, by_time=layer.recipe.motion_only)
         u = u.narrow(_RESPONSE).named(f"layer {number}")
         x = activate(u, layer.recipe.subspace, activation).named(f"layer {number} pool")
     return x
@@ -159,8 +162,3 @@ def motion(pixels: Tensor, recipe: Recipe) -> Tensor:
     for axis, length, stride in zip((-3, -2, -1), (frames - 1, rows, columns), recipe.stride):
         total = windows(total, [length], stride=stride, axes=axis).sum(-1)
     return total.named("motion")
-
-
-def above_share(values: Tensor, share: float) -> Tensor:
-    """Where values over (..., time, y, x) exceed a share of their volume's largest."""
-    return values > share * values.max((-3, -2, -1), keepdims=True)

@@ -39,6 +39,7 @@ class LayerRecipe:
         batch: The patches in each step.
         rate: The first step's learning rate, from which it decays as a cosine.
         momentum: The share of each step's velocity that the next keeps.
+        motion_only: Each input loses its mean over the window's time, so that nothing still gets a response.
 
     Raises:
         InputError: A setting is outside its limits.
@@ -53,6 +54,7 @@ class LayerRecipe:
     batch: int = 512
     rate: float = 0.1
     momentum: float = 0.9
+    motion_only: bool = False
 
     def __post_init__(self) -> None:
         for name in ("window", "stride", "spacing", "subspace"):
@@ -62,6 +64,8 @@ class LayerRecipe:
         _check_range("batch", self.batch, 1, 65536)
         _check_range("rate", self.rate, 0.001, 0.5)
         _check_range("momentum", self.momentum, 0, 0.99)
+        if self.motion_only and self.window[0] < 2:
+            raise InputError("motion_only needs a window of two frames or more")
         if self.units % self.subspace:
             raise InputError(f"units ({self.units}) must be a multiple of subspace ({self.subspace})")
 
@@ -99,6 +103,9 @@ class Recipe:
             None leaves clips whole.
         activation: Responses are `clip`ped at 1, or go under a square `root`.
         components: The whitened inputs of the last layer that join its outputs in the descriptor.
+        view: What a focus shows: the `actor`; the actor's `profile`, which only depth has; or the whole
+            `scene`, which keeps its own length at 25 frames a second.
+        joint: Learn one stack over colour and depth together, which must show the same field of view.
 
     Raises:
         InputError: A setting is outside its limits, or a layer has too many units for its window.
@@ -118,6 +125,8 @@ class Recipe:
     focus: Triple | None = None
     activation: Literal["clip", "root"] = "clip"
     components: int = 100
+    view: Literal["actor", "profile", "scene"] = "actor"
+    joint: bool = False
 
     def __post_init__(self) -> None:
         _check_range("the number of layers", len(self.layers), 1, 4)
@@ -126,6 +135,10 @@ class Recipe:
         _check_range("the frames that a patch spans", self.reach[0], 2, 256)
         if self.focus:
             _check_range("focus", self.focus, 2, 128)
+        elif self.view != "actor":
+            raise InputError(f"the view '{self.view}' needs a focus")
+        if self.joint and self.view == "profile":
+            raise InputError("a profile shows depth alone, so it cannot be joint")
         fewest_patches = 2 * max(max(layer.batch, layer.units) for layer in self.layers)
         most_patches = LARGEST_SAMPLE // (math.prod(self.reach) * self.channels)
         _check_range("patches", self.patches, fewest_patches, most_patches)
@@ -135,8 +148,32 @@ class Recipe:
 
     @property
     def channels(self) -> int:
-        """Of a pixel: 3 in colour, and 1 in grey."""
-        return 3 if self.colour else 1
+        """Of a pixel: 3 in colour and 1 in grey, and one more for depth in a joint stack."""
+        return (3 if self.colour else 1) + self.joint
+
+    @property
+    def has_fixed_length(self) -> bool:
+        """Whether each few seconds are scaled to one number of frames."""
+        return bool(self.focus) and self.view != "scene"
+
+    def seen_as(self, view: str) -> Recipe:
+        """Adapt a recipe that has a focus on the actor to another view.
+
+        Args:
+            view: `actor`, `profile` or `scene`.
+
+        Returns:
+            The same layers. A scene is wider and grey, and its first layer sees only motion: a still
+            background tells which camera it is, and not what happens.
+        """
+        if view == "profile":
+            return replace(self, view="profile", joint=False)
+        if view == "actor" or not self.focus:
+            return self
+        (frames, rows, columns), (first, *others) = self.focus, self.layers
+        focus = frames, min(rows * 6 // 5, 128), min(columns * 8 // 5, 128)
+        layers = (replace(first, motion_only=first.window[0] > 1), *others)
+        return replace(self, view="scene", focus=focus, colour=False, layers=layers)
 
     @property
     def reach(self) -> Triple:
@@ -158,7 +195,7 @@ class Recipe:
         """Adapt the recipe to one modality's stack.
 
         Args:
-            modality: `image` or `depth`.
+            modality: `image`, `depth` or `joint`.
 
         Returns:
             The same recipe, but without colour for depth.
@@ -214,3 +251,7 @@ RECIPES = {
         components=56,
     ),
 }
+RECIPES["actor"] = replace(
+    RECIPES["actions"], layers=(LayerRecipe((8, 8, 8), (2, 1, 1), units=64, steps=400),), components=0
+)
+RECIPES |= {view: RECIPES["actor"].seen_as(view) for view in ("profile", "scene")}

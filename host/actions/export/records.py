@@ -35,19 +35,17 @@ def _records(describers: dict[str, Describer], clip: Clip) -> Iterator[np.ndarra
         recipe = describer.recipe
         for volume in volumes.volumes(clip, modality, recipe):
             leave_if_abandoned()
-            levels, (reach, *_), (stride, *_) = volume.levels, recipe.reach, recipe.stride
-            if len(levels) < reach and volume.start:
+            levels = volume.levels
+            if len(levels) < recipe.reach[0] and volume.start:
                 continue
-            # One length for all the volumes of a clip lets one program serve them.
-            missing = 0 if recipe.focus else volumes.chunk_length(recipe) - len(levels)
-            dense = describer.dense(np.pad(levels, [(0, missing), (0, 0), (0, 0), (0, 0)], "edge"))
-            norm = dense["norm"][: max(len(levels) - reach, 0) // stride + 1]
+            dense = describer.dense(levels)
+            norm = dense["norm"]
             rows = np.empty(norm.shape, record_type(recipe))
             t, rows["y"], rows["x"] = np.indices(norm.shape) * np.reshape(recipe.stride, (3, 1, 1, 1))
             rows["frame"] = volume.start + t * (volume.stop - volume.start) // len(levels)
             rows["is_depth"], rows["norm"] = modality == "depth", LEVELS.real(norm)
             step = np.float32(DESCRIPTOR.real(1))
-            np.multiply(dense["descriptors"][: len(norm)], step, out=rows["descriptor"])
+            np.multiply(dense["descriptors"], step, out=rows["descriptor"])
             yield rows.ravel()
 
 
@@ -59,9 +57,9 @@ def file_size(clip: Clip, model: IsaModel) -> int:
         volumes.check_size(source, recipe)
         if recipe.focus:
             segments = max(round(frames / volumes.segment_length(clip)), 1)
-            total += segments * math.prod(
-                (n - 1) // stride + 1 for n, stride in zip(recipe.focus, recipe.stride)
-            )
+            own = frames * volumes.USUAL_RATE / (clip.header.rate or volumes.USUAL_RATE) / segments
+            shape = recipe.focus if recipe.has_fixed_length else (round(own), *recipe.focus[1:])
+            total += segments * math.prod((n - 1) // stride + 1 for n, stride in zip(shape, recipe.stride))
         else:
             extents = zip((frames, *volumes.frame_size(source, recipe)), recipe.reach, recipe.stride)
             total += math.prod(max(n - reach, 0) // stride + 1 for n, reach, stride in extents)

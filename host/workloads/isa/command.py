@@ -61,7 +61,8 @@ def layer_table(model: IsaModel) -> str:
 def save_pictures(model: IsaModel, output: Path) -> list[Path]:
     """Draw the filters and the loss beside a model. They replace only pictures that an earlier run drew."""
     from accel.files import unused_name
-    from accel.host.workloads.isa.pictures import is_drawn_here, save_curves, save_filters
+    from accel.host.files.drawings import is_drawn_here
+    from accel.host.workloads.isa.pictures import save_curves, save_filters
 
     written = []
     for name, save in (("filters", save_filters), ("loss", save_curves)):
@@ -74,7 +75,9 @@ def save_pictures(model: IsaModel, output: Path) -> list[Path]:
 def train(
     inputs: Clips,
     output: Output,
-    recipe: Annotated[str, typer.Option(help="full, small, actions or a TOML file.")] = "full",
+    recipe: Annotated[
+        str, typer.Option(help="full, small, actor, profile, scene, actions or a TOML file.")
+    ] = "full",
     depth: Depth = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint.")] = False,
     skip_bad: SkipBad = False,

@@ -46,13 +46,13 @@ def train(
     rule: Rule = momentum_rule,
     progress: Progress = silent,
 ) -> IsaModel:
-    """Learn a stack of ISA layers from unlabelled clips, one stack for colour or grey and one for depth.
+    """Learn a stack of ISA layers from unlabelled clips, one for colour or grey and one for depth.
 
     Args:
         inputs: Paths, arrays of frames or clips, as for `find_clips`. That also takes their modality and
             range, where the files do not say.
         output: The `.accel` file to write. A checkpoint is kept beside it until the run ends.
-        recipe: `full`, `small`, `actions`, a TOML file or a `Recipe`.
+        recipe: `full`, `small`, `actor`, `profile`, `scene`, `actions`, a TOML file or a `Recipe`.
         depth: The depth recordings that go with the inputs.
         backend: A backend's name or an open device. Default: that of `open_device`.
         engine: The preset or TOML file that the backend `rtl` simulates.
@@ -124,7 +124,7 @@ def sample(
 ) -> dict[str, Reservoir]:
     """Each modality's patches, drawn across all the clips."""
     samples = {}
-    for modality in volumes.modalities(clips):
+    for modality in volumes.stacks(recipe, volumes.modalities(clips)):
         reservoir = samples[modality] = Reservoir(recipe.of(modality), np.random.default_rng(seed))
         for done, clip in enumerate(clips, 1):
             for volume in read(clip, modality, recipe):

@@ -72,7 +72,7 @@ class IsaModel:
 
     @property
     def modalities(self) -> list[str]:
-        """Those that it has a stack for: `image`, `depth` or both."""
+        """Those that it has a stack for: `image`, `depth` or both, or else `joint`."""
         return list(dict.fromkeys(layer.modality for layer in self.layers))
 
     @property
@@ -84,7 +84,7 @@ class IsaModel:
         """Pick out one modality's layers.
 
         Args:
-            modality: `image` or `depth`.
+            modality: `image`, `depth` or `joint`.
 
         Returns:
             Its layers from the lowest, or none if the model lacks it.
@@ -124,7 +124,9 @@ class IsaModel:
         model = cls(recipe, layers, dict(stored.description["source"]))
         found = [(layer.modality, layer.number) for layer in layers]
         whole = list(itertools.product(model.modalities, range(1, len(recipe.layers) + 1)))
-        known = model.modalities in (["image"], ["depth"], ["image", "depth"])
+        known = model.modalities in (
+            [["joint"]] if recipe.joint else [["image"], ["depth"], ["image", "depth"]]
+        )
         if not known or found != (whole if finished else whole[: len(found)]):
             raise InputError("its layers are not those of its recipe")
         return model

@@ -46,12 +46,18 @@ def whitening_rows(covariance: np.ndarray, count: int) -> np.ndarray:
     return rows * (signs / deviations)[:, None]
 
 
-def fit_whitening(windows: np.ndarray, units: int) -> Whitening:
-    """Whitening for windows of levels, after each has lost its own mean."""
+def fit_whitening(windows: np.ndarray, units: int, *, motion_only: bool = False) -> Whitening:
+    """Whitening for windows of levels, after each has lost its own mean, or each pixel its mean over time."""
     mean, covariance = moments(windows)
-    # Taking each window's mean from it centres the covariance's rows and columns.
-    row_means = covariance.mean(1)
-    covariance -= row_means[:, None] + row_means - row_means.mean()
+    # Taking a mean from the windows centres the covariance's rows and columns.
+    if motion_only:
+        frames = windows.shape[1]
+        by_frame = covariance.reshape(frames, len(mean) // frames, frames, -1)
+        for axis in (0, 2):
+            by_frame -= by_frame.mean(axis, keepdims=True)
+    else:
+        row_means = covariance.mean(1)
+        covariance -= row_means[:, None] + row_means - row_means.mean()
     rows = np.ldexp(whitening_rows(covariance, units), LEVELS.fraction)
     format = Format.holding(float(np.abs(rows).max()))
     return Whitening(format.quantize(rows), format.fraction, Whitening.MEAN.quantize(LEVELS.real(mean)))

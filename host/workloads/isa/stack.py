@@ -81,7 +81,11 @@ def train_layer(
     stage, trained_on = f"{modality} layer {number}", recipe.patches - held_out(recipe)
     progress(stage, 0, settings.steps, "whitening")
     windows = layer_windows(device, recipe, below, blocks)
-    whitening = begun[0].whitening if begun else fit_whitening(windows[:trained_on], settings.units)
+    whitening = (
+        begun[0].whitening
+        if begun
+        else fit_whitening(windows[:trained_on], settings.units, motion_only=settings.motion_only)
+    )
     patches = whitened(device, windows, whitening)
     del windows
     unseen = DATA[16].real(patches[trained_on:])

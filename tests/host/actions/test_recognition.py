@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, LinearSVC
@@ -10,7 +13,12 @@ from accel.algorithms.isa.network import DESCRIPTOR
 from accel.host.actions.cache import VolumeCache
 from accel.host.actions.codebook import Encoder, Encoding, fit_codebook
 from accel.host.actions.describing import Describer
+from accel.host.actions.evaluation import interval
+from accel.host.actions.features import Features
+from accel.host.actions.settings import Settings
 from accel.host.actions.svm import fit_chi_square
+from accel.host.workloads.isa.pictures import captioned_sheets
+from accel.host.workloads.isa.recipes import load_recipe
 from accel.host.workloads.isa.rows import map_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*so it is read as depth")
@@ -112,10 +120,10 @@ def test_every_backend_gives_the_same_vector(device, devices, fitted, dataset):
 
 def test_the_cache_has_a_cap_that_changes_no_result(devices, fitted, dataset):
     features, clips = fitted.model_.features, accel.find_clips(dataset)[:6]
-    whole, capped = VolumeCache(), VolumeCache(4000)
+    whole, capped = VolumeCache(), VolumeCache(8000)
     for cache in (whole, capped):
-        cache.preload(clips, features.recipe)
-    held = [isinstance(capped.read(clip, "depth", features.recipe), list) for clip in clips]
+        cache.preload(clips, features.streams)
+    held = [isinstance(capped.read(clip, *features.streams()[0]), list) for clip in clips]
     assert any(held) and not all(held)
     assert np.array_equal(*(features.vectors(devices("numpy"), clips, cache) for cache in (whole, capped)))
 
@@ -145,16 +153,118 @@ def test_the_stored_svm_is_scikit_learns():
     assert np.allclose(ours[:, 2], peer.decision_function(kernel[30:]), atol=0.02)
 
 
-def test_any_clip_gets_a_label_and_a_long_one_gets_several(tmp_path, command, fitted):
+def test_any_clip_gets_a_label_and_a_long_one_gets_a_timeline(tmp_path, command, fitted):
     random = np.random.default_rng(5)
     fitted.save(tmp_path / "model.accel")
-    np.save(tmp_path / "long.npy", np.concatenate([scene(random, 0, way, 100)[1] for way in (0, 1, 0)]))
+    ways = random.integers(0, 2, 16)
+    parts = [scene(random, 0, way)[1] for way in ways]
+    truth = [["righ", "down"][way] for way in ways]
+    parts[8:8], truth[8:8] = [np.repeat(parts[7][-1:], 50, axis=0)], ["none"]
+    np.save(tmp_path / "long.npy", np.concatenate(parts))
+    np.save(tmp_path / "noise.npy", random.integers(1000, 2500, (60, 24, 24)).astype(np.uint16))
     np.save(tmp_path / "one frame.npy", scene(random, 0, 0)[1][:1])
     np.save(tmp_path / "void.npy", np.zeros((3, 5, 5), np.uint16))
     result = command(f"actions predict {tmp_path}/model.accel {tmp_path} --timeline --backend numpy")
-    assert [0 <= each["score"] <= 1 for each in result["predictions"]] == [True] * 3
-    spans = [(span["start"], span["stop"], span["label"]) for span in result["predictions"][0]["timeline"]]
-    assert spans == [(0, 100, "righ"), (100, 200, "down"), (200, 300, "righ")]
+    assert [0 <= each["score"] <= 1 for each in result["predictions"]] == [True] * 4
+    long, *idle = (each["timeline"] for each in result["predictions"])
+    found = np.repeat([span["label"] for span in long], [span["stop"] - span["start"] for span in long])
+    assert np.mean(found == np.repeat(truth, [len(part) for part in parts])) > 0.9
+    assert [[(span["label"], span["stop"]) for span in spans] for spans in idle] == [
+        [("none", frames)] for frames in (60, 1, 3)
+    ]
+
+
+def paced(random, fast):
+    """A disc that goes slowly or twice as fast. Cropped to its path and scaled, the two look alike."""
+    t, y, x = np.indices((12, 32, 48))
+    step, size = (2.4, 5) if fast else (1.2, 2.5)
+    inside = np.hypot(x - random.uniform(6, 12) - step * t, y - random.uniform(8, 24)) < size
+    return np.where(inside, 220, random.integers(0, 100, (32, 48))).astype(np.uint8)
+
+
+def test_the_scene_is_used_where_speed_and_size_matter(tmp_path, quick):
+    random, labels = np.random.default_rng(0), np.arange(32) % 2
+    clips = [paced(random, fast) for fast in labels]
+    classifier = accel.ActionClassifier(quick, backend="numpy").fit(clips[:20], labels[:20])
+    assert classifier.model_.features.scene_share > 0 and classifier.score(clips[20:], labels[20:]) == 1
+    classifier.save(tmp_path / "model.accel")
+    loaded = accel.ActionClassifier.load(tmp_path / "model.accel", backend="numpy")
+    assert np.array_equal(loaded.decision_function(clips[20:]), classifier.decision_function(clips[20:]))
+
+
+def test_a_scene_s_filters_are_blind_to_whatever_stands_still(devices, quick):
+    random = np.random.default_rng(0)
+    recipe = load_recipe(quick, "actions").seen_as("scene")
+    model = accel.train([paced(random, True) for _ in range(4)], recipe=recipe, backend="numpy")
+    with Describer(devices("numpy"), model, "image") as describer:
+        still = describer.dense(np.repeat(random.integers(0, 256, (1, 12, 12, 1), np.uint8), 40, axis=0))
+    assert len(still["norm"]) == 18 and np.ptp(still["descriptors"], axis=(0, 1, 2)).max() == 0
+
+
+def test_a_stack_from_train_is_used_as_it_is_beside_the_baseline(tmp_path, command, dataset, quick):
+    stack = accel.train(
+        dataset, tmp_path / "stack.accel", recipe=load_recipe(quick, "actions"), backend="numpy"
+    )
+    options = f"{dataset} --stack {tmp_path}/stack.accel --backend numpy"
+    assert command(f"actions fit {options} -o {tmp_path}/m.accel")["views"] == [["actor", 1]]
+    assert accel.IsaModel.load(tmp_path / "m.accel").digest == stack.digest
+    result = command(f"actions eval {options} --test-subjects 2 --seeds 2 --baseline -o {tmp_path}/c.png")
+    assert (result["test_clips"], len(result["accuracies"]), np.sum(result["confusion"])) == (6, 2, 12)
+    assert result["gain"] == pytest.approx(result["accuracy"] - result["baseline"]["accuracy"])
+    assert "also an input" in command(f"actions fit {options} -o {tmp_path}/stack.accel", 2)["error"]
+    assert (
+        "takes no views" in command(f"actions fit {options} --views scene -o {tmp_path}/n.accel", 2)["error"]
+    )
+
+
+def test_a_rule_of_one_s_own_is_scored(dataset, quick):
+    def frozen(w, x, rate, layer):
+        return accel.Step({w: w}, (x @ w.T).mean())
+
+    clips, settings = accel.find_clips(dataset)[::3], Settings.named(quick, views="actor")
+    own = accel.IsaFeatures(quick, backend="numpy", views="actor", rule=frozen).fit(clips).features_
+    random = Features.fit(accel.open_device("numpy"), clips, VolumeCache(), settings.with_random_filters())
+    assert own.views[0].descriptors.digest == random.views[0].descriptors.digest
+
+
+def test_the_interval_is_the_binomial_one():
+    low, high = interval(np.array([np.arange(400) < 300], float))
+    assert [low, high] == pytest.approx(stats.binomtest(300, 400).proportion_ci(), abs=0.006)
+
+
+def test_a_recipe_without_a_focus_describes_whole_frames(quick):
+    (train, labels), (test, truth) = scenes(0, 12), scenes(1, 8)
+    dense = replace(load_recipe(quick, "actions"), focus=None)
+    classifier = accel.ActionClassifier(dense, "published", backend="numpy")
+    classifier.fit([depth for _, depth in train], labels // 2)
+    assert classifier.score([depth for _, depth in test], truth // 2) == 1
+
+
+def test_joint_filters_see_how_colour_and_depth_go_together(tmp_path, quick):
+    def pair(random, is_red_near):
+        """Two discs, one red and one green, one near and one far. Neither recording alone says which."""
+        t, y, x = np.indices((12, 24, 24))
+        first, second = (np.hypot(x - 5 - t, y - row) < 4 for row in random.permutation([6, 17]))
+        rgb = np.where(first[..., None], (200, 60, 60), np.where(second[..., None], (60, 200, 60), 30))
+        near, far = (first, second) if is_red_near else (second, first)
+        depth = np.where(near, 1000, np.where(far, 1150, 2500))
+        return (rgb + random.integers(0, 8, rgb.shape)).astype(np.uint8), depth.astype(np.uint16)
+
+    random, labels = np.random.default_rng(0), np.arange(24) % 2
+    clips, joint = (
+        [pair(random, label) for label in labels],
+        replace(load_recipe(quick, "actions"), joint=True),
+    )
+    classifier = accel.ActionClassifier(joint, backend="numpy", views="actor").fit(clips[:12], labels[:12])
+    classifier.save(tmp_path / "joint.accel")
+    assert classifier.score(clips[12:], labels[12:]) == 1
+    assert [span.label for span in classifier.timeline(clips[13])] == ["1"]
+    assert [caption for caption, _ in captioned_sheets(accel.IsaModel.load(tmp_path / "joint.accel"))] == [
+        f"joint, {part} part: 16 of 16 filters of layer 1, each 3 frames of 4 x 4"
+        for part in ("colour", "depth")
+    ]
+    with pytest.raises(accel.InputError, match="no depth channel"):
+        classifier.predict([clips[0][0]])
 
 
 @pytest.mark.parametrize("options", ["", "--classifier published"])
@@ -215,7 +325,7 @@ def test_sparse_codes_can_stand_in_for_isa(tmp_path, dataset):
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("arguments", "clips", "least"),
-    [("msr_action3d --test-subjects 2,4,6,8,10", 273, 0.93), ("ps7", 27, 26 / 27)],
+    [("msr_action3d --test-subjects 2,4,6,8,10", 273, 0.93), ("ps7", 27, 1), ("fights/clips.csv", 300, 0.72)],
 )
 def test_accuracy_on_real_clips(tmp_path, command, data, arguments, clips, least):
     result = command(f"actions eval {data}/{arguments} -o {tmp_path}/matrix.png")
@@ -228,10 +338,10 @@ def test_a_real_clip_is_described_and_labelled_alike_everywhere(data, devices):
     clips = accel.find_clips(sorted((data / "msr_action3d").glob("a0[1-4]_s0[135]*")))
     model = accel.ActionClassifier().fit(clips, [clip.name[:3] for clip in clips]).model_
     unseen, cache = accel.find_clips(data / "msr_action3d" / "a02_s02_e01_sdepth.mat"), VolumeCache()
-    (volume,) = cache.read(unseen[0], "depth", model.features.recipe)
+    (volume,) = cache.read(unseen[0], *model.features.streams()[0])
     descriptors, predictions = [], []
     for device in (devices("numpy"), devices("cpu"), devices("rtl", "de2i150")):
-        with Describer(device, model.features.descriptors, "depth") as describer:
+        with Describer(device, model.features.views[0].descriptors, "depth") as describer:
             descriptors.append(describer.dense(volume.levels)["descriptors"].tobytes())
         predictions += model.predict(device, unseen, cache)
     assert len(set(descriptors)) == 1

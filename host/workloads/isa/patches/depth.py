@@ -28,16 +28,26 @@ def is_segmented(depth: np.ndarray) -> bool:
 
 
 def depth_levels(depth: np.ndarray, focused: bool) -> np.ndarray:
-    """Background is black. With a focus, whatever lies behind the motion is background."""
+    """Background is black. With a focus on the actor, whatever lies behind the motion is background."""
+    if focused or is_segmented(depth):
+        return _levels(actor_alone(depth), _ACTOR_GAIN)
+    return _levels(np.stack([_without_dropouts(frame) for frame in depth]), 1)
+
+
+def actor_alone(depth: np.ndarray) -> np.ndarray:
+    """The distances, with holes for the background."""
     if is_segmented(depth):
-        return _levels(depth, _ACTOR_GAIN)
-    filled = np.stack([_without_dropouts(frame) for frame in depth])
-    return _levels(_without_backdrop(filled), _ACTOR_GAIN) if focused else _levels(filled, 1)
+        return depth
+    return _without_backdrop(np.stack([_without_dropouts(frame) for frame in depth]))
+
+
+def median_distance(depth: np.ndarray) -> int:
+    sample = depth[:, ::_SAMPLE_STEP, ::_SAMPLE_STEP]
+    return int(np.median(sample[sample > 0])) if sample.any() else 1
 
 
 def _levels(depth: np.ndarray, gain: int) -> np.ndarray:
-    sample = depth[:, ::_SAMPLE_STEP, ::_SAMPLE_STEP]
-    median = int(np.median(sample[sample > 0])) if sample.any() else 1
+    median = median_distance(depth)
     distances = np.arange(int(depth.max()) + 1)
     nearness = 256 * gain * (median - distances) // median
     table = np.clip(_MID_GREY + nearness, _DARKEST, 255).astype(np.uint8)

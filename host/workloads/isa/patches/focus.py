@@ -1,10 +1,12 @@
-"""Cropping a few seconds of video to the actor, in space and time. All of it is exact integer work.
+"""A few seconds of video as a view shows them: actor, profile or scene. All of it is exact integer work.
 
 The actor's box is scaled to one size, the still frames at either end are dropped, and the rest are scaled to
 one length. That takes out differences of distance, position and speed before anything is learned.
 """
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
@@ -23,25 +25,75 @@ _OUTLYING_SHARE = 0.01
 _SPECK_RATIO = 20
 """A part of a mask is a speck if the largest part is over so many times its size."""
 
+_IN_FRONT, _BEHIND, _LAYERS, _SHADES = 25, 12, 40, 200
+"""A profile spans these percentages of the actor's distance in so many layers, with so many shades."""
+
 Span = tuple[int, int]
 
 
-def cropped_to_actor(levels: np.ndarray, recipe: Recipe, *, cut_out: bool) -> np.ndarray:
-    """The action scaled to the recipe's focus, with a border for patches that overhang it.
+@dataclass(frozen=True)
+class Box:
+    """Where and when an action is. `scaled` has its pixels at the focus's size, for all the frames."""
 
-    The actor is what is not black if the background is `cut_out`, and otherwise whatever moves.
+    frames: Span
+    rows: Span
+    columns: Span
+    scaled: np.ndarray
+
+    @classmethod
+    def around(cls, levels: np.ndarray, recipe: Recipe, *, cut_out: bool) -> Box:
+        """The actor is what is not black if the background is `cut_out`, and otherwise whatever moves."""
+        assert recipe.focus
+        rows, columns = _around_mask(levels[..., 0] > 0) if cut_out else _around_motion(levels)
+        scaled = resized(levels, recipe.focus[1:], rows, columns)
+        change = np.square(np.diff(scaled.astype(np.int64), axis=0)).sum((1, 2, 3))
+        first, last = _central_span(change, _IDLE_SHARE)
+        return cls((first, min(last + 1, len(scaled))), rows, columns, scaled)
+
+
+def cropped_to_actor(levels: np.ndarray, recipe: Recipe, *, cut_out: bool) -> np.ndarray:
+    """The action scaled to the recipe's focus, with a border for patches that overhang it."""
+    assert recipe.focus
+    box = Box.around(levels, recipe, cut_out=cut_out)
+    return _bordered(_resample(box.scaled, 0, box.frames, recipe.focus[0]), recipe, black=cut_out)
+
+
+def in_profile(depth: np.ndarray, median: int, box: Box, recipe: Recipe) -> np.ndarray:
+    """The actor as a camera at the side would see them: across is distance, and what is nearer is brighter.
+
+    A punch towards the camera is then a movement, where from the front it is only a change of shade.
     """
     assert recipe.focus
-    frames, height, width = recipe.focus
-    rows, columns = _around_mask(levels[..., 0] > 0) if cut_out else _around_motion(levels)
-    mode = "constant" if cut_out else "edge"
-    scaled = _resample(_resample(levels, 1, rows, height), 2, columns, width)
-    change = np.square(np.diff(scaled.astype(np.int64), axis=0)).sum((1, 2, 3))
-    first, last = _central_span(change, _IDLE_SHARE)
-    scaled = _resample(scaled, 0, (first, min(last + 1, len(scaled))), frames)
+    top, left = max(box.rows[0], 0), max(box.columns[0], 0)
+    inside = depth[slice(*box.frames), top : box.rows[1], left : box.columns[1]]
+    t, y, x = np.nonzero(inside)
+    percent = 100 * (inside[t, y, x].astype(np.int64) - median) + _IN_FRONT * median
+    layer = _LAYERS * percent // ((_IN_FRONT + _BEHIND) * median)
+    shade = 255 - (x + left - box.columns[0]) * _SHADES // (box.columns[1] - box.columns[0])
+    seen, side = (layer >= 0) & (layer < _LAYERS), np.zeros((*inside.shape[:2], _LAYERS), np.uint8)
+    np.maximum.at(side, (t[seen], y[seen], layer[seen]), shade[seen].astype(np.uint8))
+    scaled = resized(side[..., None], recipe.focus[1:])
+    return _bordered(_resample(scaled, 0, (0, len(scaled)), recipe.focus[0]), recipe, black=True)
+
+
+def whole_scene(levels: np.ndarray, recipe: Recipe, frames: int) -> np.ndarray:
+    """The whole frames at the focus's size, so many of them. Sizes and speeds keep their proportions."""
+    assert recipe.focus
+    return _bordered(_resample(resized(levels, recipe.focus[1:]), 0, (0, len(levels)), frames), recipe)
+
+
+def resized(
+    levels: np.ndarray, size: tuple[int, ...], rows: Span | None = None, columns: Span | None = None
+) -> np.ndarray:
+    """Frames, or a part of them, at another (height, width)."""
+    lower = _resample(levels, 1, rows or (0, levels.shape[1]), size[0])
+    return _resample(lower, 2, columns or (0, levels.shape[2]), size[1])
+
+
+def _bordered(levels: np.ndarray, recipe: Recipe, *, black: bool = False) -> np.ndarray:
     border = [((reach - 1) // 2, reach // 2) for reach in recipe.reach]
-    scaled = np.pad(scaled, [border[0], (0, 0), (0, 0), (0, 0)], "edge")
-    return np.pad(scaled, [(0, 0), *border[1:], (0, 0)], mode)  # type: ignore[call-overload]
+    longer = np.pad(levels, [border[0], (0, 0), (0, 0), (0, 0)], "edge")
+    return np.pad(longer, [(0, 0), *border[1:], (0, 0)], "constant" if black else "edge")
 
 
 def _central_span(mass: np.ndarray, share: float) -> Span:

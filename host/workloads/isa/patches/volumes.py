@@ -7,20 +7,24 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from accel.algorithms.isa.recipe import Recipe
+from accel.algorithms.isa.recipe import Recipe, Triple
 from accel.errors import InputError, InputWarning
 from accel.host.files.video import Clip, Mode
 from accel.host.workloads.isa.patches import focus
-from accel.host.workloads.isa.patches.depth import depth_levels, is_segmented
+from accel.host.workloads.isa.patches.depth import actor_alone, depth_levels, is_segmented, median_distance
 
 SEGMENT_SECONDS = 4.0
 """A focused volume shows from two thirds to four thirds of this, unless the clip is shorter."""
 
 USUAL_RATE = 25.0
 """Frames a second of clips that state none."""
+
+_LONGEST_SCENE = 256
+"""Frames, at the usual rate."""
 
 _CHUNK_FRAMES = 32
 """About how far each volume without focus advances."""
@@ -46,8 +50,18 @@ def recordings(clip: Clip) -> dict[str, Clip]:
     return {"depth" if clip.header.mode == "depth" else "image": clip}
 
 
+def parts(modality: str) -> list[str]:
+    """The recordings that a stack of this modality reads."""
+    return ["image", "depth"] if modality == "joint" else [modality]
+
+
+def stacks(recipe: Recipe, present: Sequence[str]) -> list[str]:
+    """The modalities that a recipe learns a stack for, from clips with these recordings."""
+    return ["joint"] if recipe.joint else ["depth"] if recipe.view == "profile" else list(present)
+
+
 def modalities(clips: Sequence[Clip]) -> list[str]:
-    """The modalities that all the clips have."""
+    """The recordings that all the clips have."""
     first = list(recordings(clips[0]))
     for clip in clips:
         if list(recordings(clip)) != first:
@@ -67,7 +81,10 @@ def modalities(clips: Sequence[Clip]) -> list[str]:
 
 
 def recording(clip: Clip, modality: str) -> Clip:
-    """A clip's recording of one modality. The error says how to give it."""
+    """A clip's recording of one modality, or the video of a joint one. The error says how to give it."""
+    if modality == "joint":
+        recording(clip, "depth")
+        return recording(clip, "image")
     found = recordings(clip)
     if modality not in found:
         if modality == "depth":
@@ -99,23 +116,62 @@ def check_size(clip: Clip, recipe: Recipe) -> None:
         )
 
 
+class Decoding(NamedTuple):
+    """What decides a recipe's frames and their runs. Views that agree on it are decoded once."""
+
+    modality: str
+    colour: bool
+    size: int
+    chunks: tuple[Triple, Triple] | None
+
+    @classmethod
+    def of(cls, modality: str, recipe: Recipe) -> Decoding:
+        chunks = None if recipe.focus else (recipe.reach, recipe.stride)
+        return cls(modality, recipe.of(modality).colour, recipe.size, chunks)
+
+
+def frames_of(clip: Clip, modality: str, recipe: Recipe) -> Iterator[np.ndarray]:
+    """Frames as (y, x, channel), at the recipe's size. The last channel of a joint one is depth."""
+    source = recording(clip, modality)
+    check_size(source, recipe)
+    size, streams = frame_size(source, recipe), []
+    for part in parts(modality):
+        mode: Mode = "depth" if part == "depth" else "rgb" if recipe.colour else "grey"
+        streams.append(recording(clip, part).frames(mode, size))
+    if modality == "joint":
+        clip.check_depth_length(clip.frame_count, recording(clip, "depth").frame_count)
+    return (np.dstack(frames) for frames in zip(*streams))
+
+
+def shown(frames: np.ndarray, modality: str, recipe: Recipe, rate: float) -> np.ndarray:
+    """A run of frames as the levels that a stack reads."""
+    levels, depth = frames, frames[..., -1]
+    if recipe.view == "profile":
+        actor = actor_alone(depth)
+        box = focus.Box.around(depth_levels(depth, True)[..., None], recipe, cut_out=is_segmented(depth))
+        return focus.in_profile(actor, median_distance(actor), box, recipe)
+    if modality != "image":
+        nearness = depth_levels(depth, recipe.has_fixed_length)[..., None]
+        levels = np.concatenate([frames[..., :-1].astype(np.uint8), nearness], axis=-1)
+    if recipe.view == "scene":
+        length = min(max(round(len(frames) * USUAL_RATE / rate), 1), _LONGEST_SCENE)
+        return focus.whole_scene(levels, recipe, length)
+    if recipe.focus:
+        return focus.cropped_to_actor(levels, recipe, cut_out=modality == "depth" and is_segmented(depth))
+    return levels
+
+
+def volumes_of_views(clip: Clip, modality: str, recipes: Sequence[Recipe]) -> Iterator[list[Volume]]:
+    """A stream that covers a recording of any length, with a volume for each recipe of one `Decoding`."""
+    first, rate = recipes[0], clip.header.rate or USUAL_RATE
+    frames = frames_of(clip, modality, first)
+    for start, run in _segments(frames, segment_length(clip)) if first.focus else _chunks(frames, first):
+        yield [Volume(shown(run, modality, each, rate), start, start + len(run), rate) for each in recipes]
+
+
 def volumes(clip: Clip, modality: str, recipe: Recipe) -> Iterator[Volume]:
     """A stream of volumes that covers a recording of any length."""
-    source = recording(clip, modality)
-    mode: Mode = "depth" if modality == "depth" else "rgb" if recipe.colour else "grey"
-    size, rate = frame_size(source, recipe), clip.header.rate or USUAL_RATE
-    frames = source.frames(mode, size)
-    if recipe.focus:
-        runs = _segments(frames, segment_length(clip))
-    else:
-        check_size(source, recipe)
-        runs = _chunks(frames, recipe)
-    for start, stack in runs:
-        levels = depth_levels(stack, bool(recipe.focus)) if mode == "depth" else stack
-        levels = levels.reshape(*levels.shape[:3], -1)
-        if recipe.focus:
-            levels = focus.cropped_to_actor(levels, recipe, cut_out=mode == "depth" and is_segmented(stack))
-        yield Volume(levels, start, start + len(stack), rate)
+    return (volume for (volume,) in volumes_of_views(clip, modality, [recipe]))
 
 
 def segment_length(clip: Clip) -> int:
@@ -124,19 +180,19 @@ def segment_length(clip: Clip) -> int:
     return min(max(frames, _SHORTEST_SEGMENT), _LONGEST_SEGMENT)
 
 
-def _chunk_advance(recipe: Recipe) -> int:
+def chunk_advance(recipe: Recipe) -> int:
     """A whole number of strides, so that the patches of all the volumes lie on one grid."""
     return math.ceil(_CHUNK_FRAMES / recipe.stride[0]) * recipe.stride[0]
 
 
 def chunk_length(recipe: Recipe) -> int:
-    """The frames of every volume without focus, but for a clip's last."""
-    return _chunk_advance(recipe) + max(recipe.reach[0] - recipe.stride[0], 0)
+    """The frames of every volume without focus, but for a clip's last. A scene is described in such parts."""
+    return chunk_advance(recipe) + max(recipe.reach[0] - recipe.stride[0], 0)
 
 
 def _chunks(frames: Iterator[np.ndarray], recipe: Recipe) -> Iterator[tuple[int, np.ndarray]]:
     """Runs that overlap by just enough for each patch to lie in one. A clip shorter than that is one run."""
-    advance = _chunk_advance(recipe)
+    advance = chunk_advance(recipe)
     held = list(itertools.islice(frames, chunk_length(recipe)))
     for start in itertools.count(0, advance):
         yield start, np.stack(held)
