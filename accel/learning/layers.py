@@ -32,28 +32,33 @@ def layers_of(result: Tensor) -> list[Layer]:
     """Sums and normalised rows, with only scales and biases after them so far."""
     taken: set[Tensor] = set()
 
-    def add(role: str, values: Tensor) -> None:
-        if values not in taken and layers:
+    def add(role: str, sources: list[Tensor]) -> None:
+        """A quantised layer's weights are computed from its integers, and are left out."""
+        values = next(filter(is_constant, sources), None)
+        if values is not None and values not in taken and layers:
             taken.add(values)
             layers[-1].constants[_unused(f"layer{len(layers)}.{role}", layers[-1].constants)] = values
 
+    varying: set[Tensor] = set()
     for tensor in _by_depth(result):
+        if isinstance(tensor.op, ops.Input) or any(arg in varying for arg in tensor.args):
+            varying.add(tensor)
         sources = [behind(arg) for arg in tensor.args]
         fixed = [x for x in sources if is_constant(x) and x.size > 1]
-        computed = [x for x in sources if not is_constant(x)]
+        computed = [x for x in sources if x in varying]
         if tensor.op.label == "normalise":
             open_ends.add(tensor)
         if len(computed) != 1 or is_view(tensor):
             continue
-        if fixed and (isinstance(tensor.op, ops.Contract) or _is_lookup(tensor)):
+        if isinstance(tensor.op, ops.Contract) or _is_lookup(tensor):
             layers.append(Layer(computed[0]))
-            add("weight", fixed[0])
+            add("weight", sources)
             open_ends.add(tensor)
         elif computed[0] in open_ends and is_map(tensor, "add", "multiply"):
             # A single value is a setting, unless it is the bias of a layer with one output.
             is_bias = is_map(tensor, "add")
             if fixed or (is_bias and isinstance(computed[0].op, ops.Contract)):
-                add("bias" if is_bias else "scale", next(filter(is_constant, sources)))
+                add("bias" if is_bias else "scale", sources)
             open_ends.add(tensor)
     return layers
 

@@ -23,6 +23,7 @@ from accel.ir.format import OPERAND_BITS, Format
 from accel.ir.program import Program
 from accel.learning.losses import Loss
 from accel.learning.optimisers import SHARE, Optimiser
+from accel.learning.pooling import pooling_first
 from accel.learning.scope import Network, Scope
 from accel.learning.storage import narrowed, sharing_borders, stored
 from accel.quantisation.exact import exact
@@ -68,7 +69,7 @@ class TrainingStep:
             raise GraphError(f"a network returns one tensor, not {self.outputs!r}")
         if not scope.parameters:
             raise GraphError("the network has no parameters; make its layers with the scope that it is given")
-        objective, parameters = loss(self.outputs, y), list(scope.parameters.values())
+        objective, parameters = loss(pooling_first(self.outputs), y), list(scope.parameters.values())
         gradients = [stored(gradient) for gradient in grad(objective, parameters)]
         updates = optimiser.updates(parameters, gradients, input("share", (), SHARE))
         self.learned = [*scope.parameters, *(x.op.name for x in scope.statistics)]  # type: ignore[attr-defined]

@@ -136,6 +136,7 @@ def fit(options: Learning, dataset: Dataset, output: Output) -> None:
     """Learn features and a classifier from labelled clips."""
     from accel.files import check_output
     from accel.host.actions.model import ActionModel
+    from accel.host.actions.settings import view_name
 
     started = time.perf_counter()
     settings, examples, inputs = options.read(dataset)
@@ -150,7 +151,9 @@ def fit(options: Learning, dataset: Dataset, output: Output) -> None:
     model.save(output)
     seconds = time.perf_counter() - started
     result = {"clips": len(clips), "labels": model.labels, "digest": model.features.digest}
-    views = [(view.recipe.view, weight) for view, weight in zip(model.features.views, model.features.weights)]
+    views = [
+        (view_name(view.recipe), weight) for view, weight in zip(model.features.views, model.features.weights)
+    ]
     finish(
         result | {"views": views, "seconds": seconds, "skipped": skipped, **ran_on(device, options.seed)},
         options.as_json,

@@ -20,7 +20,7 @@ from accel import store
 from accel.errors import InputError
 from accel.host.actions.cache import Stream, VolumeCache
 from accel.host.actions.codebook import Encoding, normalised
-from accel.host.actions.settings import Settings, check_together, recipe_of
+from accel.host.actions.settings import Settings, check_together, recipe_of, view_name
 from accel.host.actions.views import View
 from accel.host.devices import Device
 from accel.host.devices.spreading import Result, leave_if_abandoned
@@ -63,7 +63,12 @@ class Features:
         sources = settings.views_for(modalities(clips))
         views = (
             View.fit(
-                device, clips, cache, source, settings, partial(_named, progress, recipe_of(source).view)
+                device,
+                clips,
+                cache,
+                source,
+                settings,
+                partial(_named, progress, view_name(recipe_of(source))),
             )
             for source in sources
         )

@@ -90,6 +90,10 @@ def recipe_of(view: Recipe | IsaModel) -> Recipe:
     return view.recipe if isinstance(view, IsaModel) else view
 
 
+def view_name(recipe: Recipe) -> str:
+    return recipe.view if recipe.focus else "frames"
+
+
 def check_together(recipes: Sequence[Recipe]) -> None:
     if len(recipes) > 1 and not all(recipe.focus for recipe in recipes):
         raise InputError("a stack without a focus cuts clips in its own way, so it cannot join others")

@@ -6,6 +6,7 @@ from scipy import stats
 
 import accel
 from accel import Format, learn
+from accel.learning.pooling import pooling_first
 from tests.support.checks import assert_identical
 from tests.support.gradients import decibels
 
@@ -119,3 +120,18 @@ def test_dropout_and_stochastic_rounding_keep_the_mean():
 def test_mistakes_are_refused(mistake):
     with pytest.raises(accel.AccelError):
         mistake()
+
+
+@pytest.mark.parametrize("border", [-np.inf, -5.0])
+def test_pooling_before_a_relu_changes_neither_values_nor_gradients(border):
+    x = accel.input("x", (3, 5, 5))
+    written = accel.windows(accel.pad(accel.relu(x), [(2, 2)] * 2, value=border), (3, 3), stride=2).max(
+        (-2, -1)
+    )
+    outputs = {}
+    for name, y in {"written": written, "moved": pooling_first(written)}.items():
+        outputs |= {name: y, f"by {name}": accel.grad((y * y).sum(), [x])[0]}
+    found = accel.Graph(outputs).evaluate({"x": np.random.default_rng(0).normal(-1, 1, x.shape)})
+    assert (outputs["moved"] is written) == np.isfinite(border)
+    assert np.array_equal(found["moved"], found["written"])
+    assert np.array_equal(found["by moved"], found["by written"])

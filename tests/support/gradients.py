@@ -5,6 +5,7 @@ import numpy as np
 import accel
 from accel import layers, learn
 from accel.graph.functions import cos, sin
+from accel.graph.tensor import ordered
 from accel.layers import activations
 
 
@@ -106,10 +107,15 @@ def diagonal(b, x):
     )
 
 
+def _spread(b, x, loss):
+    """Added alike to every element, a loss would have no gradient through a normalisation that follows."""
+    return x + loss * b.constant(np.linspace(0, 4, np.prod(x.shape)).reshape(tuple(x.shape)))
+
+
 def _loss(ours, theirs, targets=lambda b, x: b.leaf(*x.shape)):
     def build(b, x):
         y = targets(b, x)
-        return x + b.either(lambda: ours(x, y), lambda: getattr(b.functional, theirs)(x, y)) * 4
+        return _spread(b, x, b.either(lambda: ours(x, y), lambda: getattr(b.functional, theirs)(x, y)))
 
     return build
 
@@ -117,10 +123,11 @@ def _loss(ours, theirs, targets=lambda b, x: b.leaf(*x.shape)):
 def cross_entropy(b, x):
     rows = x.reshape(-1, x.shape[-1])
     classes = b.random.integers(0, x.shape[-1], len(rows))
-    return x + 4 * b.either(
+    loss = b.either(
         lambda: learn.cross_entropy(rows, accel.constant(classes)),
         lambda: b.functional.cross_entropy(rows, b.constant(classes)),
     )
+    return _spread(b, x, loss)
 
 
 def _pair(ours, theirs):
@@ -232,6 +239,17 @@ def gradient_graph(name, seed):
     gradients = accel.grad(loss, list(b.leaves.values()))
     graph = accel.Graph({"loss": loss} | {f"by {leaf}": x for leaf, x in zip(b.leaves, gradients)})
     return graph, {name: b.values[name] for name in graph.inputs}
+
+
+def is_at_a_kink(graph, sample):
+    """Whether an element is so near a corner of abs, min or max that rounding may put it across."""
+    values = {}
+    graph.evaluate(sample, observe=values.__setitem__)
+    corners = [
+        x for x in ordered([graph.outputs["loss"]]) if x.op.label in ("absolute", "minimum", "maximum")
+    ]
+    gaps = [values[x.args[0]] - (values[x.args[1]] if x.args[1:] else 0) for x in corners]
+    return any(np.abs(gap).min() < 2.0**-11 for gap in gaps)
 
 
 def decibels(found, expected):

@@ -94,3 +94,14 @@ def test_finetune_names_mistakes_and_writes_nothing(model, command, tmp_path, ar
     np.savez(tmp_path / "data.npz", **arrays)
     result = command(f"finetune {model} {tmp_path}/data.npz -o {tmp_path}/tuned.accel {options}", status=2)
     assert message in result["error"] and not list(tmp_path.glob("tuned*"))
+
+
+@pytest.mark.full
+def test_a_quantised_network_learns_a_new_last_layer_and_no_other(data, command, tmp_path):
+    cifar = np.load(data / "onnx" / "cifar10_test_1000.npz")
+    is_vehicle = np.isin(cifar["y"], [0, 1, 8, 9])
+    np.savez(tmp_path / "data.npz", x=cifar["x"][:300].astype(int) - 128, y=is_vehicle[:300])
+    model = data / "tflite" / "resnet8_int8.tflite"
+    line = f"finetune {model} {tmp_path}/data.npz -o {tmp_path}/tuned.accel --classes 2"
+    assert "is quantised" in command(line, status=2)["error"]
+    assert command(f"{line} --last 1")["accuracy"] >= 0.9
