@@ -63,6 +63,8 @@ from .graph.variables import input as input
 from .graph.variables import repeat as repeat
 from .graph.variables import state as state
 from .hdl.boards.board import Board as Board
+from .hdl.dataflow.api import DataflowDesign as DataflowDesign
+from .hdl.dataflow.api import design_dataflow as design_dataflow
 from .hdl.synthesis import synthesise as synthesise
 from .hdl.verilog import design_hash as design_hash
 from .host.actions.estimators import ActionClassifier as ActionClassifier

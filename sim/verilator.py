@@ -11,7 +11,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+import time
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from accel.errors import DeviceError, UnavailableError
@@ -21,6 +24,7 @@ from accel.processor import processor_identity
 
 OLDEST_VERILATOR = (5, 36)
 INSTALL_VERILATOR = "conda install -c conda-forge verilator make zlib lz4-c"
+DAY_SECONDS = 24 * 60 * 60
 
 FLAGS = (
     *("--cc", "--exe", "--build", "-j", "0", "--vpi", "--timing"),
@@ -90,16 +94,35 @@ def build(
     with FileLock(executable.with_suffix(".lock")):
         if _is_whole(executable):
             return executable
-        print("Building the simulator with Verilator, once for this engine ...", file=sys.stderr, flush=True)
+        print("Building the simulator with Verilator, once for this design ...", file=sys.stderr, flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             control = "".join(f'public_flat_rw -module "{top}" -var "{signal}"\n' for signal in public)
-            _compile(
-                [path, *flags], {"public.vlt": f"`verilator_config\n{control}", **sources}, Path(scratch)
-            )
+            files = {"public.vlt": f"`verilator_config\n{control}", **sources}
+            with _keeping_runtime(digest((waves, FLAGS, tools[2:])), Path(scratch, "obj_dir")):
+                _compile([path, *flags], files, Path(scratch))
             with replacing(executable) as partial:
                 shutil.copy(Path(scratch, "obj_dir", "Vtop"), partial)
         executable.with_suffix(".sha256").write_bytes(_checksum(executable))
     return executable
+
+
+@contextmanager
+def _keeping_runtime(key: str, objects: Path) -> Iterator[None]:
+    """Verilator's own library is the same for every design, and takes longer to compile than a small one."""
+    kept = cache_folder("verilator") / f"runtime-{key[:24]}.zip"
+    objects.mkdir()
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(kept) as archive:
+        for name in archive.namelist():
+            (objects / Path(name).name).write_bytes(archive.read(name))
+    reused = list(objects.iterdir())
+    for each in reused:
+        # Make leaves an object alone if it is newer than the makefile, which is still to be written.
+        os.utime(each, (time.time() + DAY_SECONDS,) * 2)
+    yield
+    if len(compiled := list(objects.glob("verilated*.o"))) > len(reused):
+        with replacing(kept) as partial, zipfile.ZipFile(partial, "w") as archive:
+            for each in compiled:
+                archive.write(each, each.name)
 
 
 def _is_whole(executable: Path) -> bool:

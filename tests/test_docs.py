@@ -20,7 +20,7 @@ from tests.support.models import classifier
 ELSEWHERE = re.compile(r"serial:|litex:|--prefix|mmap:|tcp://|--program|&$|novelty")
 """These need a board or a cluster, stay running, or are the tutorial's, which has its own test."""
 
-SLOW = re.compile(r"accel (synth|explore|demo)|--waves|--backend rtl|,rtl|local:")
+SLOW = re.compile(r"accel (synth|explore|demo)|--waves|--confirm|,dataflow|--backend rtl|,rtl|local:")
 ROUTES = re.compile(r"accel build .*ulx3s")
 """The boards' full tests route a design."""
 

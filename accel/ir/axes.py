@@ -51,6 +51,38 @@ def squeezed(kernel: Kernel) -> Kernel:
     return with_views(kernel, shape, keeping_axes(axes, 0, len(kernel.shape)))
 
 
+def without_single_axes(kernel: Kernel) -> Kernel:
+    """As `squeezed`, and without reduced axes of length 1 too."""
+    kernel = squeezed(kernel)
+    rank, total = len(kernel.shape), kernel.reduction
+    if total is None:
+        return kernel
+    axes = [axis for axis, extent in enumerate(total.extents, rank) if extent > 1]
+    extents = tuple(extent for extent in total.extents if extent > 1)
+    return _with_terms(kernel, extents, keeping_axes(axes, rank, len(kernel.extents)))
+
+
+def split(kernel: Kernel, axis: int, inner: int) -> Kernel:
+    """The kernel with one axis as two, of which the second has length `inner`."""
+    rank, extents = len(kernel.shape), kernel.extents
+    extents = (*extents[:axis], extents[axis] // inner, inner, *extents[axis + 1 :])
+
+    def change(view: View) -> View:
+        return view.moved(lambda strides: (0, (*strides[:axis], strides[axis] * inner, *strides[axis:])))
+
+    if axis < rank:
+        return with_views(kernel, extents[: rank + 1], change)
+    return _with_terms(kernel, extents[rank:], change)
+
+
+def _with_terms(kernel: Kernel, extents: Shape, change: Callable[[View], View]) -> Kernel:
+    """The kernel with the same terms in its reduction, over other axes."""
+    total = kernel.reduction
+    assert total is not None
+    (body,) = map_views([total.body], change)
+    return kernel.with_reduction(reduce(total.primitive, extents, body, (total.low, total.high)))
+
+
 def coalesced(kernel: Kernel, *, reduced: bool = True) -> Kernel:
     """The kernel with as few axes as its views allow, among its own and, if asked, the reduced ones."""
     rank = len(kernel.shape)

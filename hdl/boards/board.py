@@ -77,7 +77,7 @@ class Board:
 
     Args:
         name: What reports call it. By default, its platform's class.
-        family: The cells in which resources are counted: `ecp5`, `xc7` or `cyclonev`.
+        family: The cells in which resources are counted: `ecp5`, `xc7`, `xcup` or `cyclonev`.
         luts: The limit on LUTs. For this and the next four, `None` is no limit.
         ffs: The limit on flip-flops.
         dsps: The limit on multiplier blocks.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from accel.errors import InputError
 
@@ -39,13 +39,16 @@ def check_prefix(prefix: str) -> None:
         )
 
 
-def readable_modules(verilog: str, names: Mapping[str, str], attributes: Mapping[str, str]) -> dict[str, str]:
+def readable_modules(
+    verilog: str, names: Mapping[str, str], attributes: Mapping[str, str], kept: Collection[str] = ()
+) -> dict[str, str]:
     """The text of each module by its new name, with every module after those that it instantiates.
 
     Args:
         verilog: What Amaranth wrote.
         names: New names for paths in the hierarchy. A module below one of those is named after it.
         attributes: What to write before some of the top module's ports.
+        kept: The names of memories whose first zeros do matter.
     """
     bodies = {name.strip("\\ "): body for name, body in _MODULE.findall(verilog)}
     by_body: dict[str, str] = {}
@@ -54,7 +57,10 @@ def readable_modules(verilog: str, names: Mapping[str, str], attributes: Mapping
     for path in sorted(bodies, key=lambda path: -path.count(".")):
         body = _INSTANCE.sub(lambda found: f"  {renamed[found[1]]} ", bodies[path])
         body = _ESCAPED.sub(lambda found: words[found[1]], _NOTES.sub("", body))
-        body = _ZEROS.sub(lambda found: _CLEARING.format(name=found[1], last=found[2]), body)
+        body = _ZEROS.sub(
+            lambda found: found[0] if found[1] in kept else _CLEARING.format(name=found[1], last=found[2]),
+            body,
+        )
         body = _with_port_list(body, {} if "." in path else attributes)
         renamed[path] = by_body.setdefault(body, _module_name(path, names))
     return {name: f"module {name} {body}endmodule\n" for body, name in by_body.items()}

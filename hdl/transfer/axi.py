@@ -31,8 +31,8 @@ def _channels(address_bits: int, data_bits: int) -> dict[str, wiring.Member]:
     return members
 
 
-def lite_signature() -> wiring.Signature:
-    return wiring.Signature(_channels(ADDRESS_BITS, 32))
+def lite_signature(address_bits: int = ADDRESS_BITS) -> wiring.Signature:
+    return wiring.Signature(_channels(address_bits, 32))
 
 
 def full_signature(data_bits: int) -> wiring.Signature:

@@ -21,8 +21,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Backend = Annotated[
     str | None,
     typer.Option(
-        help="numpy, cpu, opencl[:N], rtl, serial:PORT or mmap:PATH, or several joined by +. "
-        "Default: a GPU, else cpu, else opencl, else numpy."
+        help="numpy, cpu, opencl[:N], rtl, dataflow[:BOARD], serial:PORT, litex:HOST or mmap:PATH, "
+        "or several joined by +. Default: a GPU, else cpu, else opencl, else numpy."
     ),
 ]
 Scheduler = Annotated[

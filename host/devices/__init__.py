@@ -23,9 +23,10 @@ def open_device(
     """Open a backend. Every one gives the same bits.
 
     Args:
-        backend: `numpy`, `cpu`, `opencl`, `opencl:N`, `rtl`, `serial:PORT` or `mmap:PATH`. Several joined by
-            `+` share the work by their measured speeds, or in proportions as in `75%cpu+25%rtl`. The default
-            is the first that works of a graphics processor, `cpu`, any other OpenCL device, and `numpy`.
+        backend: `numpy`, `cpu`, `opencl`, `opencl:N`, `rtl`, `dataflow`, `dataflow:BOARD`, `serial:PORT`,
+            `litex:HOST` or `mmap:PATH`. Several joined by `+` share the work by their measured speeds, or in
+            proportions as in `75%cpu+25%rtl`. The default is the first that works of a graphics processor,
+            `cpu`, any other OpenCL device, and `numpy`.
         engine: The preset, TOML file or configuration that `rtl` simulates. A board tells its own.
         scheduler: The address of a Dask scheduler, or `local:N`. Each of its workers opens the backend.
 

@@ -26,6 +26,8 @@ class Device(Closing, ABC):
         memory: The bytes that the buffers of all open sessions may take.
         concurrency: How many threads keep it busy. With two, one's transfers overlap the other's run.
         prefers_batches: Whether small samples run faster side by side in one program than one by one.
+        streams_inputs: Whether it takes all of every input in each run, so that nothing is gained by leaving
+            more there than a run uses.
         is_gpu: Whether it is a graphics processor of this machine, or a group that has one.
     """
 
@@ -33,6 +35,7 @@ class Device(Closing, ABC):
     memory: int
     concurrency: int = 1
     prefers_batches: bool = False
+    streams_inputs: bool = False
     is_gpu: bool = False
 
     @abstractmethod

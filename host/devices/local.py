@@ -69,6 +69,10 @@ def _open_one(backend: str, engine: str | Path | EngineConfig | None) -> Device:
         from accel.host.devices.engine.simulated import simulated_engine
 
         return simulated_engine(engine)
+    if kind == "dataflow":
+        from accel.host.devices.dataflow import DataflowDevice
+
+        return DataflowDevice(argument or None)
     if kind == "serial":
         from accel.host.devices.engine.serial import serial_engine
 

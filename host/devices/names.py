@@ -6,11 +6,16 @@ import re
 
 from accel.errors import InputError
 
-BACKENDS = "numpy, cpu, opencl, opencl:N, rtl, serial:PORT, litex:HOST or mmap:PATH, or several joined by +"
+BACKENDS = (
+    "numpy, cpu, opencl, opencl:N, rtl, dataflow, dataflow:BOARD, serial:PORT, litex:HOST or mmap:PATH, "
+    "or several joined by +"
+)
 
 _PERCENTAGE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*%")
 
-_PLUS = re.compile(r"\+(?=\s*(?:[\d.]+\s*%)?\s*(?:numpy|cpu|opencl|rtl|serial:|litex:|mmap:))", re.IGNORECASE)
+_PLUS = re.compile(
+    r"\+(?=\s*(?:[\d.]+\s*%)?\s*(?:numpy|cpu|opencl|rtl|dataflow|serial:|litex:|mmap:))", re.IGNORECASE
+)
 """A plus before anything but a backend belongs to a path."""
 
 _COMMA = re.compile(r",(?![^,+:]*=)")

@@ -16,15 +16,18 @@ from accel.engine.config import EngineConfig
 from accel.hdl.synthesis import RESOURCES
 from accel.ir.format import VALUE_BITS
 from accel.ir.placement import ceil_div
-from accel.reports.resources.memories import mapped, rams
+from accel.ram_cells import mapped
+from accel.reports.resources.memories import rams
 
 FITTED = ("luts", "ffs")
 FIT_FILE = Path(__file__).with_name("fit.json")
+FITTED_AS = {"xcup": "xc7"}
+"""UltraScale+ has the same LUTs and registers as the 7 series, and takes its weights."""
 
 CROSSBAR_SHARE = 1 / 70
 """What a lane grows by for each bank of its operands that it can read."""
 
-LUTS_PER_CHOICE = {"ecp5": 1, "xc7": 0.5, "cyclonev": 0.5}
+LUTS_PER_CHOICE = {"ecp5": 1, "xc7": 0.5, "xcup": 0.5, "cyclonev": 0.5}
 """For the choice among a deep memory's cells. A LUT of six inputs makes more than one."""
 
 
@@ -40,7 +43,7 @@ def counted(config: EngineConfig, family: str) -> dict[str, Counter[str]]:
     parts = (ceil_div(bits, config.multiplier_bits - 1) for bits in (VALUE_BITS, COEFFICIENT_BITS))
     blocks["lanes"]["dsps"] = (sum(parts) + 1) * config.lanes
     for ram in rams(config):
-        block_rams, luts, selected = mapped(ram, family)
+        block_rams, luts, selected = mapped(ram.width, ram.depth, family, "block" if ram.forced else "auto")
         luts += round(selected * LUTS_PER_CHOICE[family])
         cells = {"block_rams": block_rams, "luts": luts, "memory_bits": ram.width * ram.depth}
         blocks[ram.block].update({name: ram.copies * value for name, value in cells.items()})
@@ -81,7 +84,7 @@ def _weights() -> dict[str, dict[str, dict[str, dict[str, float]]]]:
 
 def predict_blocks(config: EngineConfig, family: str) -> dict[str, dict[str, int]]:
     """Each block's resources, as `accel synth` counts them."""
-    blocks, weights = counted(config, family), _weights()[family]
+    blocks, weights = counted(config, family), _weights()[FITTED_AS.get(family, family)]
     for name, values in terms(config).items():
         for resource in FITTED:
             fitted = sum(weights[name][resource][term] * value for term, value in values.items())

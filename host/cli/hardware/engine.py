@@ -10,7 +10,7 @@ from accel.host.cli import common
 
 
 def synth(
-    family: Annotated[str, typer.Option(help="ecp5, xc7 or cyclonev.")] = "ecp5",
+    family: Annotated[str, typer.Option(help="ecp5, xc7, xcup or cyclonev.")] = "ecp5",
     engine: common.Engine = common.DEFAULT_ENGINE,
     as_json: common.Json = False,
 ) -> None:

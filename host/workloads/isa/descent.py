@@ -88,7 +88,7 @@ def descend(
     count = len(patches) // layer.batch
     batches = patches[: count * layer.batch].reshape(count, layer.batch, -1)
     room = device.memory // 2 - _program(layer, rule, 1).nbytes
-    slots = min(max(room // batches[0].nbytes, 1), count)
+    slots = 1 if device.streams_inputs else min(max(room // batches[0].nbytes, 1), count)
     program = _program(layer, rule, slots)
     states = [name for name in program.named("state") if name not in _OWN_STATES]
     with device.load(program) as session:

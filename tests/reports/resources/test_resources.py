@@ -7,8 +7,9 @@ from accel.engine.config import PRESETS
 from accel.hdl import synthesis
 from accel.hdl.engine import Engine
 from accel.hdl.synthesis import FAMILIES, RESOURCES
+from accel.ram_cells import mapped
 from accel.reports.resources import predict_blocks, predict_resources
-from accel.reports.resources.memories import Ram, mapped, rams
+from accel.reports.resources.memories import rams
 from tests.support.engines import SMALL_PACKED, random_engine
 
 
@@ -30,14 +31,14 @@ def test_the_memories_listed_are_those_of_the_hardware(config):
 @pytest.mark.parametrize(
     ("width", "depth", "blocks"),
     [
-        (16, 1024, {"ecp5": 1, "xc7": 1, "cyclonev": 2}),
-        (16, 4096, {"ecp5": 4, "xc7": 4, "cyclonev": 8}),
-        (42, 800, {"ecp5": 3, "xc7": 3, "cyclonev": 5}),
-        (1, 8192, {"ecp5": 1, "xc7": 1, "cyclonev": 1}),
+        (16, 1024, {"ecp5": 1, "xc7": 1, "xcup": 1, "cyclonev": 2}),
+        (16, 4096, {"ecp5": 4, "xc7": 4, "xcup": 4, "cyclonev": 8}),
+        (42, 800, {"ecp5": 3, "xc7": 3, "xcup": 3, "cyclonev": 5}),
+        (1, 8192, {"ecp5": 1, "xc7": 1, "xcup": 1, "cyclonev": 1}),
     ],
 )
 def test_blocks_follow_the_shapes_in_the_data_sheets(width, depth, blocks):
-    assert {family: mapped(Ram("", 1, width, depth), family).block_rams for family in FAMILIES} == blocks
+    assert {family: mapped(width, depth, family, "block").block_rams for family in FAMILIES} == blocks
 
 
 def test_the_model_speaks_of_what_synthesis_does():

@@ -1,0 +1,1 @@
+"""Arithmetic as pipelined circuits of wires, and what those cost in an FPGA."""

@@ -1,0 +1,1 @@
+"""A dataflow design in a Verilator process under cocotb."""
