@@ -71,17 +71,23 @@ def steered(m: Module, steer: Any, pairs: Sequence[tuple[Any, Any, Any]], name: 
     return value
 
 
-def selected(m: Module, index: Value, choices: Sequence[Value], name: str) -> Any:
-    """`choices[index]` of wide values, a power of two of them, with `index` as it was a cycle ago."""
+def selected(m: Module, index: Value, choices: Sequence[Value | None], name: str) -> Any:
+    """`choices[index]` of wide values, with `index` as it was a cycle ago. It never names a None."""
     if len(choices) == 1:
         return choices[0]
+    padded = [*choices, None]
+    evens = [even for even in range(0, len(choices), 2) if padded[even] is not None]
     result: Any = 0
-    for first in range(0, len(choices), CHAINED_CHOICES):
-        evens = range(first, min(first + CHAINED_CHOICES, len(choices)), 2)
-        steer = registered(m, index.matches(*(even + 1 for even in evens)), f"{name}_odd{first}")
+    for first in range(0, len(evens), CHAINED_CHOICES // 2):
+        chain = evens[first : first + CHAINED_CHOICES // 2]
+        steer = registered(m, index.matches(*(even + 1 for even in chain)), f"{name}_odd{first}")
         pairs = [
-            (registered(m, index[1:] == even // 2, f"{name}_pair{even}"), choices[even], choices[even + 1])
-            for even in evens
+            (
+                registered(m, index[1:] == even // 2, f"{name}_pair{even}"),
+                padded[even],
+                padded[even] if padded[even + 1] is None else padded[even + 1],
+            )
+            for even in chain
         ]
         result = result | steered(m, steer, pairs, f"{name}_{first}")
     return result

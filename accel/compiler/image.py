@@ -1,6 +1,6 @@
 """Compile a program into an image of the engine's memory.
 
-Each kernel is legalised and tiled, and buffers get their addresses. Commands are then issued, scheduled and
+Planning gives a schedule and tiled kernels, and buffers get addresses. Commands are then issued, ordered and
 encoded one *basic block* at a time: the commands between two jumps, at both of which the engine is idle. The
 image is an entry point, the buffers, a pool of constants and the commands, in that order.
 """
@@ -19,11 +19,11 @@ from accel.compiler.issue.contractions import ContractionIssuer
 from accel.compiler.issue.encode import Encoder
 from accel.compiler.issue.groups import GroupIssuer
 from accel.compiler.issue.maps import MapIssuer
+from accel.compiler.issue.ordering import in_dispatch_order
 from accel.compiler.issue.routines import LaneIssuer
-from accel.compiler.issue.schedule import schedule
 from accel.compiler.issue.traffic import Traffic
 from accel.compiler.memory import Aliases, MemoryMap, to_planes
-from accel.compiler.planning import plan
+from accel.compiler.planning import Schedule, plan
 from accel.compiler.tiling.tilings import ArrayTiling, GroupTiling, LaneTiling, Tiling
 from accel.engine.commands import (
     FETCH_AHEAD,
@@ -39,7 +39,7 @@ from accel.engine.config import FETCH_BURST, EngineConfig
 from accel.engine.registers import BASE_ALIGNMENT
 from accel.errors import NoRoomError
 from accel.ir.placement import round_up
-from accel.ir.program import Kernel, Loop, Program, Step, kernels
+from accel.ir.program import Kernel, Loop, Program, Step
 from accel.ir.view import Buffer
 
 LONGEST_BASIC_BLOCK = 100_000
@@ -71,6 +71,7 @@ class Image:
     addresses: dict[Buffer, int]
     code_address: int
     code: np.ndarray
+    schedule: Schedule
     tilings: list[list[Tiling]]
     kernel_order: list[tuple[list[int], int]]
     cycles: float
@@ -89,17 +90,16 @@ def without_collection() -> Iterator[None]:
 
 
 @without_collection()
-def compile_program(program: Program, config: EngineConfig) -> Image:
-    """The commands, addresses and constants with which an engine runs a program."""
+def compile_program(program: Program, config: EngineConfig, schedule: Schedule | None = None) -> Image:
+    """The commands, addresses and constants with which an engine runs a program, by a `schedule` if given."""
     aliases = Aliases()
     ports = [port.buffer for port in program.ports.values()]
     _check_size(config, sum(buffer.size for buffer in program.buffers if buffer.role != "temporary"))
     _check_size(config, max(buffer.size for buffer in program.buffers))
-    tilings = plan(config, [kernel for kernel, _ in kernels(program.steps)], aliases)
+    tilings, schedule = plan(config, program.steps, aliases, schedule)
     block = FETCH_BURST * config.port_bytes
-    memory = MemoryMap(
-        _tiled_steps(program.steps, tilings), ports, aliases, start=FETCH_AHEAD * config.port_bytes
-    )
+    steps = _tiled_steps(program.steps, tilings)
+    memory = MemoryMap(config, steps, ports, aliases, start=FETCH_AHEAD * config.port_bytes)
     _check_size(config, memory.end)
 
     writer = _Writer(config, memory, tilings)
@@ -133,6 +133,7 @@ def compile_program(program: Program, config: EngineConfig) -> Image:
         addresses,
         code_address,
         code,
+        schedule,
         list(tilings.values()),
         writer.kernel_order,
         writer.cycles,
@@ -197,6 +198,8 @@ class _Writer:
         self.kernel_order.append(([], 1))
 
     def _kernel(self, kernel: Kernel) -> None:
+        if not self.tilings[kernel]:
+            return
         for each in self.tilings[kernel]:
             self.traffic.begin_kernel()
             for _ in ISSUERS[type(each)](self.lanes, each).blocks():
@@ -210,7 +213,7 @@ class _Writer:
     def flush(self) -> None:
         """Encode the commands so far. A jump must follow, after which nothing needs to wait for them."""
         commands, self.traffic.commands = self.traffic.commands, []
-        self.encoder.commands(schedule(commands))
+        self.encoder.commands(in_dispatch_order(commands))
         _, turns = self.kernel_order[-1]
         self.cycles += (max((command.end for command in commands), default=0) + BARRIER_CYCLES) * turns
         # Slots still name these commands as their readers and writers, so mark them as long done.

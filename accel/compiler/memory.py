@@ -9,7 +9,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from accel.engine.config import EngineConfig
+from accel.engine.config import MEMORY_LATENCY, EngineConfig
 from accel.ir.format import VALUE_BITS
 from accel.ir.lifetimes import flattened, is_transient, lifetimes
 from accel.ir.placement import first_fit, round_up
@@ -82,10 +82,36 @@ class Aliases:
         return self._roots.get(buffer, (buffer, 0))
 
 
-class MemoryMap:
-    """Buffers from `start` on, temporaries sharing space where they can, then a pool of constants."""
+def _on_chip(buffers: Sequence[tuple[Buffer, int, int, int]], room: int) -> dict[Buffer, int]:
+    """Addresses for those that fit, of (buffer, bytes, first step, last step). Brief ones choose first."""
+    placed: list[tuple[int, int, int, int]] = []
+    addresses = {}
+    fitting = (each for each in buffers if each[1] <= room)
+    for buffer, size, first, last in sorted(fitting, key=lambda each: (each[3] - each[2], -each[1])):
+        address = 0
+        for start, stop, _, _ in sorted(each for each in placed if each[2] <= last and first <= each[3]):
+            if address + size > start:
+                address = max(address, stop)
+        if address + size <= room:
+            addresses[buffer] = address
+            placed.append((address, address + size, first, last))
+    return addresses
 
-    def __init__(self, steps: Sequence[Step], ports: Sequence[Buffer], aliases: Aliases, start: int) -> None:
+
+class MemoryMap:
+    """Buffers from `start` on, temporaries sharing space where they can, then a pool of constants.
+
+    Those in `local` lie in the `local_bytes` on chip instead, and their addresses count from its start.
+    """
+
+    def __init__(
+        self,
+        config: EngineConfig,
+        steps: Sequence[Step],
+        ports: Sequence[Buffer],
+        aliases: Aliases,
+        start: int,
+    ) -> None:
         self.aliases = aliases
         self.addresses: dict[Buffer, int] = {}
         self.end = start
@@ -95,9 +121,12 @@ class MemoryMap:
         for buffer in dict.fromkeys([*ports, *lives]):
             if buffer not in shared and buffer.role != "constant":
                 self.addresses[buffer] = self._reserve(stored_bytes(buffer))
-        sized = ((each, round_up(stored_bytes(each), ALIGNMENT), *life) for each, life in shared.items())
-        addresses, self.end = first_fit(sized, self.end)
-        self.addresses |= addresses
+        sized = [(each, round_up(stored_bytes(each), ALIGNMENT), *life) for each, life in shared.items()]
+        # Turning to the local memory and back idles the port for longer than a small buffer needs it.
+        least = 2 * MEMORY_LATENCY * config.port_bytes
+        self.local = _on_chip([each for each in sized if each[1] >= least], config.local_bytes)
+        addresses, self.end = first_fit((each for each in sized if each[0] not in self.local), self.end)
+        self.addresses |= addresses | self.local
         self.pool_start = self.end
         self.pool = bytearray()
         self._pooled: dict[Hashable, int] = {}
@@ -106,6 +135,9 @@ class MemoryMap:
     def _reserve(self, size: int) -> int:
         address, self.end = self.end, self.end + size + -size % ALIGNMENT
         return address
+
+    def is_local(self, buffer: Buffer) -> bool:
+        return self.aliases.root(buffer)[0] in self.local
 
     def address(self, buffer: Buffer, plane: int = 0) -> int:
         root, first = self.aliases.root(buffer)

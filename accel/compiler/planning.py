@@ -1,117 +1,164 @@
-"""Choose how each kernel runs: on the array or on the lanes, as it is or in an equivalent form.
+"""Choose how each kernel runs, or follow a schedule that says so.
 
-Each form is tiled, and the one with the fewest estimated cycles wins. A kernel that fits in no form is split
-in two, and each half is tried again.
+Each variant of a kernel is tiled, and the one with the fewest estimated cycles wins. A kernel that fits in no
+variant is split in two, and each half is tried again.
+
+A *schedule* records those choices as plain data, which JSON can hold. It has the changes that each of the
+`REWRITES` made, by their numbers, and an entry for each kernel: its `variant`, and for each of that one's
+`parts` either a tiling's decisions or another such entry.
 """
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from accel.compiler.lanes.routine import epilogue
-from accel.compiler.lanes.tabulate import tabulated
+import numpy as np
+
 from accel.compiler.legalise import legalise
 from accel.compiler.memory import Aliases
-from accel.compiler.tiling.array_search import tile_for_array
-from accel.compiler.tiling.folding import foldings, group_foldings
-from accel.compiler.tiling.group_search import tile_for_groups
-from accel.compiler.tiling.lane_search import tile_for_lanes
-from accel.compiler.tiling.splitting import with_odd_filters_apart, with_row_phases
-from accel.compiler.tiling.tilings import Tiling
-from accel.compiler.tiling.windows import as_slices, in_two_steps
-from accel.compiler.turning import turned
-from accel.engine.commands import TABLE_WORDS
+from accel.compiler.rewrites.forms import Forms
+from accel.compiler.rewrites.forwarding import forwardings
+from accel.compiler.rewrites.layouts import channels_last, deinterleavings, turnings
+from accel.compiler.rewrites.narrowing import narrowings
+from accel.compiler.rewrites.precomputing import precomputations
+from accel.compiler.tiling.kinds import KINDS, best_tiling
+from accel.compiler.tiling.tilings import GroupTiling, Tiling
+from accel.compiler.variants import Variant, halves, variants, with_fewest_passes
 from accel.engine.config import EngineConfig
 from accel.errors import InputError
 from accel.ir.axes import coalesced
-from accel.ir.expr import reductions, walk
-from accel.ir.program import Kernel
-from accel.ir.splitting import split_out
+from accel.ir.program import Kernel, Step
+from accel.ir.view import Buffer
+
+Schedule = dict[str, Any]
 
 KERNEL_CYCLES = 100
 """What a further kernel costs beyond its estimate, in commands and pipelines."""
-WORTH_TURNING = 0.9
-"""Images are turned if their kernels' estimate falls below this share."""
+REWRITES = {
+    precomputations: math.inf,
+    narrowings: 0.99,
+    forwardings: 1.0,
+    turnings: 0.9,
+    deinterleavings: 0.95,
+    channels_last: 0.98,
+}
+"""A rule's change is kept if the estimate for the kernels that it touches falls below this share."""
+HALVES = "halves"
 
 
-def plan(config: EngineConfig, kernels: Sequence[Kernel], aliases: Aliases) -> dict[Kernel, list[Tiling]]:
-    """Each kernel's tilings, with the program's narrow images turned if that clearly gains."""
-    tilings = {kernel: choose_tilings(config, kernel, aliases) for kernel in kernels}
-    others = {
-        old: choose_tilings(config, new, aliases) for old, new in turned(kernels, config.columns).items()
-    }
-    before, after = (sum(_cycles(each[kernel]) for kernel in others) for each in (tilings, others))
-    return tilings | others if after < WORTH_TURNING * before else tilings
+class Plan(NamedTuple):
+    """The tiled kernels that do the work of each of a program's, and the schedule that leads to them."""
+
+    tilings: dict[Kernel, list[Tiling]]
+    schedule: Schedule
 
 
-def _cycles(tilings: list[Tiling]) -> float:
-    return sum(each.cycles + KERNEL_CYCLES for each in tilings)
+class _Choice(NamedTuple):
+    tilings: list[Tiling]
+    entry: Schedule
+
+    @property
+    def cycles(self) -> float:
+        return sum(each.cycles + KERNEL_CYCLES for each in self.tilings)
 
 
-def choose_tilings(config: EngineConfig, kernel: Kernel, aliases: Aliases) -> list[Tiling]:
-    """Tiled kernels that together do the work of a kernel."""
-    kernel = _with_fewest_passes(config, coalesced(kernel), aliases)
-    options = [[kernel]]
-    found: list[list[Tiling]] = []
-    if _suits_array(config, kernel):
-        for option in group_foldings(kernel, config.rows):
-            parts = [part for each in option for part in legalise(each, aliases)]
-            grouped = [tile_for_groups(config, part) for part in parts if _suits_array(config, part)]
-            if all(grouped) and len(grouped) == len(parts):
-                found.append([each for each in grouped if each])
-        options += foldings(kernel, config.rows)
-        options += ([each] for each in with_row_phases(kernel, config.columns))
-        for pair in with_odd_filters_apart(kernel, config.rows):
-            found.append([each for part in pair for each in choose_tilings(config, part, aliases)])
-    for pieces in filter(None, (in_two_steps(kernel), as_slices(kernel))):
-        found.append([each for piece in pieces for each in choose_tilings(config, piece, aliases)])
-    for option in options:
-        tilings = [_best(config, part) for each in option for part in legalise(each, aliases)]
-        if all(tilings):
-            found.append([each for each in tilings if each])
-    if found:
-        return min(found, key=_cycles)
-    return [each for half in _halves(kernel) for each in choose_tilings(config, half, aliases)]
+def plan(
+    config: EngineConfig, steps: Sequence[Step], aliases: Aliases, wanted: Schedule | None = None
+) -> Plan:
+    """Search for a schedule, or follow the `wanted` one."""
+    planner = _Planner(config, Forms(steps), aliases)
+    rewrites = planner.rewrite(wanted)
+    tilings, entries = {}, []
+    for place, (kernel, form) in enumerate(planner.forms.of.items()):
+        if form is None:
+            choice: _Choice | None = _Choice([], {"variant": "left out", "parts": []})
+        elif wanted is not None:
+            choice = planner.choose(form, _item(wanted, "kernels", place))
+        else:
+            # A window's border is known only once the change that brings its buffer has been made.
+            is_stale = form is not kernel and form.reduction is not None and not form.macs
+            choice = planner.choose(form) if is_stale else planner.best(form)
+        if choice is None:
+            raise InputError(
+                f"the schedule's entry {place} does not suit the kernel '{kernel.name}' on this engine"
+            )
+        tilings[kernel] = choice.tilings
+        entries.append({"kernel": kernel.name} | choice.entry)
+    schedule = {"rewrites": rewrites, "kernels": entries}
+    if wanted is not None and wanted != schedule:
+        raise InputError("the schedule has entries that do not belong to this program on this engine")
+    return Plan(tilings, schedule)
 
 
-def _with_fewest_passes(config: EngineConfig, kernel: Kernel, aliases: Aliases) -> Kernel:
-    """With a table, if that spares passes which take longer than it does to load."""
-
-    def passes(form: Kernel) -> int:
-        parts = legalise(form, aliases)
-        return sum(len(epilogue(part, config.alu, array=_suits_array(config, part)).steps) for part in parts)
-
-    other = tabulated(kernel) if math.prod(kernel.shape) > TABLE_WORDS * config.lanes else None
-    has_room = other is not None and len(other.tables) <= config.tables
-    return other if other and has_room and passes(other) < passes(kernel) else kernel
+def _get(data: Any, key: str, kind: type) -> Any:
+    """Part of a user's schedule. What is missing or malformed is empty, and so suits nothing."""
+    value = data.get(key) if isinstance(data, dict) else None
+    return value if isinstance(value, kind) else kind()
 
 
-def _suits_array(config: EngineConfig, kernel: Kernel) -> bool:
-    factors = kernel.reduction.factors if kernel.reduction else None
-    return factors is not None and all(factor.bits <= config.operand_bits for factor in factors)
+def _item(data: Any, key: str, place: int) -> Schedule:
+    items = _get(data, key, list)[place : place + 1]
+    return items[0] if items and isinstance(items[0], dict) else {}
 
 
-def _best(config: EngineConfig, kernel: Kernel) -> Tiling | None:
-    tilings: list[Tiling | None] = []
-    if _suits_array(config, kernel):
-        tilings += [tile_for_array(config, kernel), tile_for_groups(config, kernel)]
-    # A lane does one multiply-add a cycle, so there is no need to search what cannot win.
-    if not any(each and each.cycles * config.lanes < kernel.macs for each in tilings):
-        tilings.append(tile_for_lanes(config, kernel))
-    return min((each for each in tilings if each), key=lambda each: each.cycles, default=None)
+class _Planner:
+    def __init__(self, config: EngineConfig, forms: Forms, aliases: Aliases) -> None:
+        self.config, self.forms, self.aliases = config, forms, aliases
+        self.best = functools.cache(self.choose)
 
+    def rewrite(self, wanted: Schedule | None) -> dict[str, list[int]]:
+        """Apply the changes that clearly gain, or those that are wanted. Returns their numbers by rule."""
+        made: dict[str, list[int]] = {}
+        for rule, share in REWRITES.items():
+            for number, change in enumerate(rule(self.forms, self.config)):
+                if wanted is not None:
+                    is_kept = number in _get(_get(wanted, "rewrites", dict), rule.__name__, list)
+                else:
+                    is_kept = share == math.inf or self._cycles(change.values()) < share * self._cycles(
+                        change
+                    )
+                if is_kept:
+                    self.forms.apply(change)
+                    made.setdefault(rule.__name__, []).append(number)
+        return made
 
-def _halves(kernel: Kernel) -> tuple[Kernel, Kernel]:
-    """Split a kernel that has more temporaries or results than the engine has room for."""
-    inner = [expr for expr in walk(kernel.values) if expr.args or reductions([expr])]
-    if len(kernel.stores) > 1:
-        for value in kernel.values:
-            if value in inner:
-                return split_out(kernel, value)
-    inner = [expr for expr in inner if expr not in kernel.values]
-    if not inner:
-        raise InputError(
-            f"the kernel '{kernel.name}' does not fit this engine's buffers; use a larger engine"
-        )
-    return split_out(kernel, inner[len(inner) // 2])
+    def _cycles(self, kernels: Iterable[Kernel | None]) -> float:
+        choices = (self.best(kernel) for kernel in kernels if kernel)
+        return sum(choice.cycles if choice else math.inf for choice in choices)
+
+    def choose(self, kernel: Kernel, wanted: Schedule | None = None) -> _Choice | None:
+        kernel = with_fewest_passes(self.config, coalesced(kernel), self.aliases)
+        options = variants(self.config, kernel, self._written)
+        if wanted is not None:
+            options = {name: each for name, each in options.items() if name == wanted.get("variant")}
+        choices = [choice for name, each in options.items() if (choice := self._tiled(name, each, wanted))]
+        if not choices and (wanted is None or wanted.get("variant") == HALVES):
+            return self._tiled(HALVES, Variant(halves(kernel), "vary"), wanted)
+        return min(choices, key=lambda choice: choice.cycles, default=None)
+
+    def _tiled(self, name: str, variant: Variant, wanted: Schedule | None) -> _Choice | None:
+        kernels = variant.kernels
+        if variant.then != "vary":
+            kernels = [part for kernel in kernels for part in legalise(kernel, self.aliases)]
+        choice = _Choice([], {"variant": name, "parts": []})
+        for place, kernel in enumerate(kernels):
+            entry = None if wanted is None else _item(wanted, "parts", place)
+            if variant.then == "vary":
+                part = self.choose(kernel, entry)
+            else:
+                tiling = best_tiling(
+                    self.config, kernel, [GroupTiling] if variant.then == "group" else KINDS, entry
+                )
+                part = None if tiling is None else _Choice([tiling], tiling.decisions())
+            if part is None:
+                return None
+            choice.tilings.extend(part.tilings)
+            choice.entry["parts"].append(part.entry)
+        return choice
+
+    def _written(self, buffer: Buffer) -> np.ndarray:
+        """All of a buffer that is not yet part of the program is taken to be written."""
+        return self.forms.written(buffer) if self.forms.users(buffer) else np.ones(buffer.size, bool)

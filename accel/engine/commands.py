@@ -1,7 +1,7 @@
 """The layout of commands, declared once for the hardware, the compiler and the disassembler.
 
 A program is a stream of 32-bit words: a register number in the high byte and a 24-bit payload. Each of the
-four units has a descriptor made of such registers. Writing its first one launches it, and the others keep
+`UNITS` has a descriptor made of such registers. Writing its first one launches it, and the others keep
 their values, so a command is only the words that differ from the unit's last.
 """
 
@@ -11,11 +11,12 @@ import dataclasses
 import enum
 import functools
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from accel.engine.config import FETCH_BURST, EngineConfig
+from accel.engine.registers import Activity
 from accel.ir.format import VALUE_BITS
 from accel.ir.primitives import TABLE_SEGMENTS
 
@@ -117,8 +118,18 @@ def capacity(config: EngineConfig, memory: Memory) -> int:
     return getattr(config, f"{memory.name.lower()}_words")
 
 
+def write_slots(config: EngineConfig, memory: Memory) -> int:
+    """The most elements that a load writes into a memory in a cycle."""
+    return NARROW_SLOTS if memory in NARROW else config.port_elements
+
+
 def lane_delay(config: EngineConfig) -> int:
     return LANE_DELAY + PACKED_DELAY * (config.packing - 1)
+
+
+def plane_distance(config: EngineConfig, pitch: Any) -> Any:
+    """From the even elements of a load that deals to its odd ones, which so fall in the other slots."""
+    return (pitch + 1) * (config.port_elements // 2)
 
 
 def address_bits(config: EngineConfig, memory: Memory) -> int:
@@ -193,6 +204,10 @@ class Descriptor:
         return values
 
 
+Groups = list[Iterable[Field]]
+"""A descriptor's fields, in groups that each start a word."""
+
+
 def _flag(name: str, doc: str) -> Field:
     return Field(name, 1, doc)
 
@@ -218,19 +233,20 @@ def _steps(stream: str, levels: int, bits: int) -> list[Field]:
 def _transfer(
     config: EngineConfig,
     words: int,
-    first_register: int,
     launch: list[Field],
     of_rows: Iterable[Field] = (),
     rare: Iterable[Field] = (),
-) -> Descriptor:
+    deals: bool = False,
+) -> Groups:
     chip, index = (words - 1).bit_length(), address_bits(config, Memory.INDEX) - 1
     step, counts = config.port_bytes.bit_length(), _counts(TRANSFER_LEVELS, min(chip, 10))
-    return Descriptor(
-        first_register,
+    if config.local_bytes:
+        launch = [*launch, _flag("local", "`address` is in the local memory, not behind the port.")]
+    return [
         launch,
         [
             Field("address", config.address_bits, "The first row's byte address, from the base.", wraps=True),
-            Field("chip", chip, "The first row's on-chip address."),
+            Field("chip", chip + deals, "The first row's on-chip address."),
             _flag("wide", "Elements have 16 bits, not 8."),
             _flag("indexed", "Add the offset at `index` to each row's address."),
             Field("stride", step, "Bytes from one element of a row to the next."),
@@ -238,15 +254,20 @@ def _transfer(
         [Field("length", chip, "Elements in a row, less one."), counts[0]],
         [Field("span", chip + step - 1, "Bytes from a row's first element to its last."), *of_rows],
         [*counts[1:], *rare],
-        *zip(_steps("address", TRANSFER_LEVELS, config.address_bits), _steps("chip", TRANSFER_LEVELS, chip)),
+        *zip(
+            _steps("address", TRANSFER_LEVELS, config.address_bits),
+            _steps("chip", TRANSFER_LEVELS, chip + deals),
+        ),
         [
             Field("index", index, "The first row's entry in the index memory."),
             *_steps("index", TRANSFER_LEVELS, index),
         ],
-    )
+    ]
 
 
-def _load(config: EngineConfig) -> Descriptor:
+def _load(config: EngineConfig) -> Groups:
+    """With an even `pitch` a load *deals*, if the engine can: each row starts at an even element, `chip`
+    counts halves, and odd elements go `plane_distance` beyond the even ones."""
     words = max(capacity(config, memory) for memory in Memory)
     launch = [
         _wait("after", "the unit that reads `memory`"),
@@ -259,21 +280,21 @@ def _load(config: EngineConfig) -> Descriptor:
     of_rows = [pitch]
     if config.transfer_bits == 8:
         of_rows.append(Field("negative", 8, "The least byte that `signed` makes negative, usually 128."))
-    return _transfer(config, words, 0x20, launch, of_rows, [_wait("after_store", "the store unit")])
+    rare = [_wait("after_store", "the store unit")]
+    return _transfer(config, words, launch, of_rows, rare, config.deals)
 
 
-def _store(config: EngineConfig) -> Descriptor:
+def _store(config: EngineConfig) -> Groups:
     launch = [_wait("after", "the lanes"), _flag("mark", "This is the last store of a kernel.")]
-    return _transfer(config, config.out_words, 0x60, launch)
+    return _transfer(config, config.out_words, launch)
 
 
-def _matrix(config: EngineConfig) -> Descriptor:
+def _matrix(config: EngineConfig) -> Groups:
     a, b = address_bits(config, Memory.A), address_bits(config, Memory.B)
     launch = [_wait("after", "the load unit"), Field("depth", 3, "How many inner loops are summed over.")]
     if config.b_stride > 1:
         launch.append(_flag("b_skips", "The columns take every second element of `B`."))
-    return Descriptor(
-        0x40,
+    return [
         launch,
         [
             Field("a", a, "The first address in `A`."),
@@ -282,15 +303,14 @@ def _matrix(config: EngineConfig) -> Descriptor:
         _counts(MATRIX_LEVELS, min(a, 12)),
         _steps("a", MATRIX_LEVELS, a),
         [*_steps("b", MATRIX_LEVELS, b), Field("b_phase", b - PHASE_BITS, "The distance between phases.")],
-    )
+    ]
 
 
-def _lanes(config: EngineConfig) -> Descriptor:
+def _lanes(config: EngineConfig) -> Groups:
     sums = (config.sum_words // 2 // config.lanes - 1).bit_length()
     streams = {name: address_bits(config, memory) for name, memory in LANE_STREAMS.items()}
     streams["out"] = (config.out_words - 1).bit_length()
-    return Descriptor(
-        0x80,
+    return [
         [
             _wait("after", "the load unit"),
             _flag("fence", "Start once the pipeline is empty."),
@@ -339,17 +359,67 @@ def _lanes(config: EngineConfig) -> Descriptor:
         _counts(LANE_LEVELS, min(max(sums, streams["x"] - PHASE_BITS), 12)),
         *(_steps(name, LANE_LEVELS, bits) for name, bits in streams.items()),
         [Field("x_phase", streams["x"] - PHASE_BITS, "The distance between phases in `X`.")],
-    )
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """A unit, from which follow its words, its ports and waits in hardware, and those in the timing model.
+
+    `waits` names, for each field that holds a count of finished commands, whose count that is. None stands
+    for the `reader` of the command's `memory`.
+    """
+
+    first_register: int
+    fields: Callable[[EngineConfig], Groups]
+    reads: tuple[Memory, ...]
+    waits: Mapping[str, Unit | None]
+    activity: Activity
+
+
+UNITS = {
+    Unit.LOAD: Description(
+        first_register=0x20,
+        fields=_load,
+        reads=(Memory.INDEX,),
+        waits={"after": None, "after_store": Unit.STORE},
+        activity=Activity.LOAD,
+    ),
+    Unit.MATRIX: Description(
+        first_register=0x40,
+        fields=_matrix,
+        reads=(Memory.A, Memory.B),
+        waits={"after": Unit.LOAD},
+        activity=Activity.ARRAY,
+    ),
+    Unit.LANES: Description(
+        first_register=0x80,
+        fields=_lanes,
+        reads=(*LANE_STREAMS.values(), Memory.TABLE),
+        waits={"after": Unit.LOAD, "after_store": Unit.STORE},
+        activity=Activity.LANES,
+    ),
+    Unit.STORE: Description(
+        first_register=0x60,
+        fields=_store,
+        reads=(Memory.INDEX,),
+        waits={"after": Unit.LANES},
+        activity=Activity.STORE,
+    ),
+}
+BY_ACTIVITY = sorted(UNITS, key=lambda unit: UNITS[unit].activity)
+"""A cycle is charged to the first of these that works."""
+
+
+def reader(memory: Memory) -> Unit:
+    """The unit whose count a load's `after` holds. A load of offsets waits by `after_store` instead."""
+    readers = [unit for unit in BY_ACTIVITY if memory in UNITS[unit].reads]
+    return Unit.LANES if memory is Memory.INDEX else readers[0]
 
 
 @functools.cache
 def descriptors(config: EngineConfig) -> dict[Unit, Descriptor]:
-    return {
-        Unit.LOAD: _load(config),
-        Unit.MATRIX: _matrix(config),
-        Unit.LANES: _lanes(config),
-        Unit.STORE: _store(config),
-    }
+    return {unit: Descriptor(each.first_register, *each.fields(config)) for unit, each in UNITS.items()}
 
 
 @functools.cache

@@ -13,6 +13,11 @@ from accel.ir.primitives import Primitive
 from accel.settings import load_settings
 
 
+def banks_for(side: int) -> int:
+    """For one side of the array: a power of two, so that an address's low bits name its bank."""
+    return 1 << (side - 1).bit_length()
+
+
 @dataclass(frozen=True, kw_only=True)
 class EngineConfig:
     """One engine. Buffer sizes count elements: 16 bits each, or `sum_bits` in the sums."""
@@ -59,6 +64,8 @@ class EngineConfig:
     """With 2, `B` has twice the banks, and can give the array every second element."""
     multiplier_bits: int = 18
     """The wider input of the FPGA's multiplier blocks, to which the lanes cut their factors."""
+    local_bytes: int = 0
+    """On-chip memory in which temporaries stay between kernels, if they fit."""
     primitives: InitVar[tuple[Primitive, ...]] = ()
     """The code of `extension`, kept if it has that digest. It is no field: fields are plain numbers."""
 
@@ -66,21 +73,22 @@ class EngineConfig:
         if primitives and extension_of(primitives) == self.extension:
             object.__setattr__(self, "primitives", primitives)
         for field in dataclasses.fields(self):
-            value, least = getattr(self, field.name), 0 if field.name == "extension" else 1
+            value, least = getattr(self, field.name), 0 if field.name in MAY_BE_ZERO else 1
             if type(value) is not int or value < least:
                 raise InputError(f"{field.name} must be a positive whole number, not {value!r}")
         self._check_powers_of_two()
         self._check_sizes()
 
     def _check_powers_of_two(self) -> None:
+        for name in ("rows", "columns"):
+            if not 2 <= getattr(self, name) <= LONGEST_SIDE:
+                raise InputError(f"{name} must be from 2 to {LONGEST_SIDE}, not {getattr(self, name)}")
         ranges = {
-            "rows": (2, 64),
-            "columns": (2, 64),
-            "lanes": (2, self.columns),
+            "lanes": (2, min(self.columns, LONGEST_SIDE)),
             "packing": (1, 2),
             "b_stride": (1, 2),
             "transfer_bits": (8, 16),
-            "port_bits": (32, self.transfer_bits * min(self.lanes, self.rows, 16)),
+            "port_bits": (32, self.transfer_bits * min(self.lanes, self.a_banks, 16)),
             "max_burst": (FETCH_BURST, min(AXI_LONGEST_BURST, AXI_PAGE_BYTES * 8 // self.port_bits)),
             "read_ahead": (8, 2048),
             "queue_words": (4, 256),
@@ -95,7 +103,9 @@ class EngineConfig:
         """Each is a multiple of its memory's banks, and holds at least what the smallest tiling needs."""
         tile = self.rows * self.columns
         sizes = {
-            "a_words": (self.rows, 8 * self.rows, 1 << 18),
+            "rows": (self.packing, 2, LONGEST_SIDE),
+            "columns": (self.lanes, 2, LONGEST_SIDE),
+            "a_words": (self.a_banks, 8 * self.rows, 1 << 18),
             "b_words": (self.b_banks, 8 * self.columns, 1 << 18),
             "x_words": (self.lanes, 2 * tile, 1 << 16),
             "y_words": (self.lanes, 2 * tile, 1 << 16),
@@ -110,6 +120,7 @@ class EngineConfig:
             "accumulator_bits": (1, 2 * self.operand_bits + 4, 48),
             "multiplier_bits": (1, 18, 27),
             "tables": (1, 1, 16),
+            "local_bytes": (LOCAL_UNIT, 0, min(1 << 22, self.memory_bytes)),
             "port_percent": (1, 1, 100),
         }
         for name, (unit, low, high) in sizes.items():
@@ -124,8 +135,12 @@ class EngineConfig:
         return self.rows * self.columns
 
     @property
+    def a_banks(self) -> int:
+        return banks_for(self.rows)
+
+    @property
     def b_banks(self) -> int:
-        return self.columns * self.b_stride
+        return self.b_stride * banks_for(self.columns)
 
     @property
     def port_bytes(self) -> int:
@@ -135,6 +150,11 @@ class EngineConfig:
     def port_elements(self) -> int:
         """The most elements that a transfer moves in a cycle."""
         return self.port_bits // self.transfer_bits
+
+    @property
+    def deals(self) -> bool:
+        """Whether a load can deal a row's elements to two planes in turn, as windows with stride 2 need."""
+        return self.port_elements > 2 and self.b_stride == 1
 
     @property
     def address_bits(self) -> int:
@@ -199,6 +219,10 @@ class EngineConfig:
         """
         return "".join(f"{name} = {value}\n" for name, value in dataclasses.asdict(self).items())
 
+
+MAY_BE_ZERO = ("extension", "local_bytes")
+LONGEST_SIDE = 64
+LOCAL_UNIT = 1024
 
 AXI_PAGE_BYTES = 4096
 AXI_LONGEST_BURST = 256
@@ -315,6 +339,7 @@ PRESETS["edge"] = EngineConfig(
     packing=2,
     transfer_bits=8,
     b_stride=2,
+    local_bytes=64 << 10,
 )
 PRESETS["zynq7020"] = EngineConfig(
     rows=16,

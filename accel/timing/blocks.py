@@ -76,6 +76,10 @@ class Commands:
         values &= (1 << field.bits) - 1
         return values - (values >> (field.bits - 1) << field.bits) if field.signed else values
 
+    def optional(self, name: str, default: int = 0) -> np.ndarray:
+        """A field that only some units or engines have."""
+        return self.field(name) if name in self.descriptor.fields else np.full(len(self), default)
+
     @functools.cached_property
     def counts(self) -> np.ndarray:
         """The turns of each loop, innermost first."""

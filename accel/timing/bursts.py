@@ -45,6 +45,11 @@ def _expanded(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]
 
 
+def dealing(commands: Commands) -> np.ndarray:
+    """1 for each load that deals, and else 0."""
+    return 1 - commands.optional("pitch", 1) % 2
+
+
 def _row_addresses(commands: Commands, part: slice) -> tuple[np.ndarray, np.ndarray]:
     """Each row's command and byte address. Offsets that depend on data take every alignment in turn."""
     command, turn = _expanded(commands.turns[part])
@@ -55,6 +60,7 @@ def _row_addresses(commands: Commands, part: slice) -> tuple[np.ndarray, np.ndar
         turn = outer
     indexed = np.flatnonzero(commands.field("indexed", part)[command])
     address[indexed] += SCATTER * np.arange(len(indexed)) * commands.alignments[part][command[indexed]]
+    address &= -(1 << dealing(commands)[part] * (1 + commands.field("wide", part)))[command]
     return command, address
 
 

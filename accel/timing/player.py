@@ -1,4 +1,4 @@
-"""The dispatcher and the four units, command by command.
+"""The dispatcher and the units, command by command.
 
 Each is a coroutine that appends the times of its events to lists. `yield times, n` waits until entry `n` of
 such a list is known, and gives it. A list starts with an entry for "none", so entry `n` is the nth event.
@@ -10,18 +10,29 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Callable, Generator, Iterator
+import operator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from math import inf
 from typing import Any
 
 import numpy as np
 
-from accel.engine.commands import FETCH_AHEAD, LANE_SPACING, WORD_BYTES, Control, Memory, Unit, lane_delay
+from accel.engine.commands import (
+    FETCH_AHEAD,
+    LANE_SPACING,
+    UNITS,
+    WORD_BYTES,
+    Control,
+    Memory,
+    Unit,
+    lane_delay,
+    reader,
+)
 from accel.engine.config import FETCH_BURST
 from accel.timing.blocks import BasicBlock, block_words, rows_of, union
 from accel.timing.bursts import Burst, bursts
-from accel.timing.port import BURST_DELAY, Client, MemoryModel, serve
+from accel.timing.port import BURST_DELAY, Client, MemoryModel, serve, serve_locally
 
 Process = Generator[tuple[list[float], int], float, None]
 
@@ -47,6 +58,8 @@ END_DELAY = 2
 BLOCKS_AHEAD = FETCH_AHEAD // FETCH_BURST
 IN_HAND = 2
 """The commands that a unit has when a part of a basic block begins: one runs, and one waits."""
+
+READERS = np.array([reader(memory) for memory in Memory])
 
 _NEVER: tuple[list[float], int] = ([], 0)
 
@@ -84,19 +97,9 @@ class Player:
         blocks = range(1, 1 + (self._last - self._first) // block + BLOCKS_AHEAD)
         delay = REQUEST_DELAY - BURST_DELAY
         self._fetch = Client(Burst(number, FETCH_BURST, FETCH_BURST, delay=delay) for number in blocks)
+        self.starts: dict[int, list[float]] = {unit: [-inf] for unit in Unit}
+        self.ends: dict[int, list[float]] = {unit: [-inf] for unit in Unit}
         (load, loader), (store, storer) = self._transfers(Unit.LOAD), self._transfers(Unit.STORE)
-        self.starts: dict[int, list[float]] = {
-            Unit.LOAD: load.starts,
-            Unit.MATRIX: [-inf],
-            Unit.LANES: [-inf],
-            Unit.STORE: store.starts,
-        }
-        self.ends: dict[int, list[float]] = {
-            Unit.LOAD: load.ended,
-            Unit.MATRIX: [-inf],
-            Unit.LANES: [-inf],
-            Unit.STORE: store.ended,
-        }
         processes = [self._dispatch(), loader, self._matrix(), self._lanes(), storer]
         self._waiting = [_Waiting(*next(process, _NEVER), process.send) for process in processes]
         serve(memory, self.config.read_ahead, self._fetch, load, store, self._wake)
@@ -128,11 +131,24 @@ class Player:
                         times, index = _NEVER
                     entry.times, entry.index = times, index
 
-    def _waits(self, unit: Unit, field: str, other: Unit) -> np.ndarray:
-        """For each command, the entry of the other unit's ends that it waits for."""
-        return np.maximum(
-            self.basic_block.units[unit].field(field, self.parts[unit]) - self.parts[other].start, 0
-        )
+    def _needs(self, unit: Unit) -> Iterator[Any]:
+        """For each command: its words, and for each of its waits, a unit and an entry of that one's ends."""
+        commands, part = self.basic_block.units[unit], self.parts[unit]
+        firsts, waits = np.array([each.start for each in self.parts]), []
+        for field, other in UNITS[unit].waits.items():
+            counts = commands.field(field, part)
+            others = READERS[commands.field("memory", part)] if other is None else np.full(len(counts), other)
+            waits.append(rows_of(others, np.maximum(counts - firsts[others], 0)))
+        return zip(commands.lengths[part].tolist(), *waits)
+
+    def _ready(self, unit: Unit, needs: Any) -> Generator[tuple[list[float], int], float, float]:
+        """When a unit's next command is assembled, and all that it waits for has finished."""
+        starts, (words, *waits) = self.starts[unit], needs
+        ready = max((yield self._dealt[unit], len(starts)) + QUEUE_DELAY, starts[-1] + words)
+        for other, entry in waits:
+            if entry:
+                ready = max(ready, (yield self.ends[other], entry) + LOAD_DELAY * (other == Unit.LOAD))
+        return ready
 
     def _segments(self) -> Iterator[Any]:
         """The words, cut at the ends of commands and of fetch blocks.
@@ -186,39 +202,31 @@ class Player:
     def _transfers(self, unit: Unit) -> tuple[Client, Process]:
         commands, part = self.basic_block.units[unit], self.parts[unit]
         found = bursts(self.config, commands, part, storing=unit is Unit.STORE)
-        client = Client(found, STORE_DELAY if unit is Unit.STORE else 0)
-        return client, self._transfer(unit, client, [burst for burst in found if burst.last])
+        is_local = commands.optional("local")[part].tolist()
+        far = [burst for burst in found if not is_local[burst.command - 1]] if any(is_local) else found
+        client = Client(far, STORE_DELAY if unit is Unit.STORE else 0)
+        self.starts[unit], self.ends[unit] = client.starts, client.ended
+        by_command = (list(own) for _, own in itertools.groupby(found, operator.attrgetter("command")))
+        return client, self._transfer(unit, client, zip(by_command, is_local))
 
-    def _transfer(self, unit: Unit, client: Client, last_bursts: list[Burst]) -> Process:
+    def _transfer(self, unit: Unit, client: Client, transfers: Iterable[tuple[list[Burst], int]]) -> Process:
         """A command starts once the last row of the one before is out, long before that one is done."""
-        commands, part, starts = self.basic_block.units[unit], self.parts[unit], self.starts[unit]
-        indexed = commands.field("indexed", part)
-        other, after = np.full(len(indexed), Unit.LANES), self._waits(unit, "after", Unit.LANES)
-        stores = offsets = np.zeros_like(after)
-        if unit is Unit.LOAD:
-            memory = commands.field("memory", part)
-            for_array = np.isin(memory, [Memory.A, Memory.B])
-            other[for_array] = Unit.MATRIX
-            after[for_array] = self._waits(unit, "after", Unit.MATRIX)[for_array]
-            stores = self._waits(unit, "after_store", Unit.STORE)
-            # An indexed load waits for the last load of offsets before it.
-            offsets = np.maximum.accumulate(np.arange(1, len(indexed) + 1) * (memory == Memory.INDEX))
-            offsets = np.append(0, offsets)[:-1] * indexed
-        columns = (commands.lengths[part], other, after, stores, offsets)
-        start, free = -inf, 0.0
-        for last, (words, reader, reads, stored, indices) in zip(last_bursts, rows_of(*columns)):
-            ready = max(
-                (yield self._dealt[unit], last.command) + QUEUE_DELAY,
-                start + words,
-                (yield self.ends[reader], reads),
-            )
-            if stored:
-                ready = max(ready, (yield self.ends[Unit.STORE], stored))
-            if indices:
-                ready = max(ready, (yield client.ended, indices) + LOAD_DELAY)
-            start = max(ready + START_DELAY, free)
-            starts.append(start)
-            free = max(start + last.delay, (yield client.issued, last.held_by) + 1)
+        commands, part = self.basic_block.units[unit], self.parts[unit]
+        # An indexed load waits for the last load of offsets before it.
+        loads_offsets = commands.optional("memory")[part] == Memory.INDEX
+        offsets = np.maximum.accumulate(np.arange(1, len(loads_offsets) + 1) * loads_offsets)
+        offsets = np.append(0, offsets)[:-1] * commands.field("indexed", part)
+        free, was_local = 0.0, 0
+        for (own, is_local), needs, awaited in zip(transfers, self._needs(unit), offsets.tolist()):
+            ready = yield from self._ready(unit, needs)
+            # And one for the other side of the local memory waits for all before it.
+            if awaited := own[0].command - 1 if is_local != was_local else awaited:
+                ready = max(ready, (yield client.ended, awaited) + LOAD_DELAY * (unit is Unit.LOAD))
+            start, was_local = max(ready + START_DELAY, free), is_local
+            client.starts.append(start)
+            if is_local:
+                serve_locally(client, own)
+            free = max(start + own[-1].delay, (yield client.issued, own[-1].held_by) + 1)
 
     def _run_counts(self, unit: Unit, owners: np.ndarray) -> np.ndarray:
         """How many runs of tiles each of a unit's commands has."""
@@ -227,24 +235,14 @@ class Player:
 
     def _matrix(self) -> Process:
         """A tile's last product waits until the lanes have drained the tile before it."""
-        commands, part, runs = (
-            self.basic_block.units[Unit.MATRIX],
-            self.parts[Unit.MATRIX],
-            self.basic_block.runs,
-        )
+        part, runs = self.parts[Unit.MATRIX], self.basic_block.runs
         drains = self.basic_block.units[Unit.LANES].group
         mine = slice(self._run, runs.matrix.searchsorted(part.stop))
         tiles = enumerate(rows_of(runs.tiles[mine], drains[runs.lanes[mine]]))
-        columns = (
-            commands.lengths[part],
-            self._waits(Unit.MATRIX, "after", Unit.LOAD),
-            self.basic_block.tile_cycles[part],
-        )
-        start, free = -inf, 0.0
-        rows = rows_of(*columns, self._run_counts(Unit.MATRIX, runs.matrix))
-        for number, (words, loads, depth, count) in enumerate(rows, 1):
-            dealt = yield self._dealt[Unit.MATRIX], number
-            ready = max(dealt + QUEUE_DELAY, start + words, (yield self.ends[Unit.LOAD], loads) + LOAD_DELAY)
+        rows = rows_of(self.basic_block.tile_cycles[part], self._run_counts(Unit.MATRIX, runs.matrix))
+        free = 0.0
+        for needs, (depth, count) in zip(self._needs(Unit.MATRIX), rows):
+            ready = yield from self._ready(Unit.MATRIX, needs)
             start = free = max(ready + START_DELAY, free)
             self.starts[Unit.MATRIX].append(start)
             for run, (length, drain) in itertools.islice(tiles, count):
@@ -269,24 +267,11 @@ class Player:
         depths = self.basic_block.tile_cycles
         mine = slice(self._run, runs.lanes.searchsorted(part.stop))
         tiles = enumerate(rows_of(runs.tiles[mine], depths[runs.matrix[mine]]), 1)
-        columns = (
-            commands.lengths[part],
-            self._waits(Unit.LANES, "after", Unit.LOAD),
-            self._waits(Unit.LANES, "after_store", Unit.STORE),
-            commands.field("fence", part),
-            commands.turns[part],
-            commands.group[part],
-        )
-        start, first, free, delay = -inf, -inf, 0.0, lane_delay(self.config)
+        columns = (commands.field("fence", part), commands.turns[part], commands.group[part])
         rows = rows_of(*columns, self._run_counts(Unit.LANES, runs.lanes))
-        for number, (words, loads, stores, fence, vectors, drain, count) in enumerate(rows, 1):
-            ready = max(
-                (yield self._dealt[Unit.LANES], number) + QUEUE_DELAY,
-                start + words,
-                (yield self.ends[Unit.LOAD], loads) + LOAD_DELAY,
-                (yield self.ends[Unit.STORE], stores),
-                free + delay if fence else 0,
-            )
+        first, free, delay = -inf, 0.0, lane_delay(self.config)
+        for needs, (fence, vectors, drain, count) in zip(self._needs(Unit.LANES), rows):
+            ready = max((yield from self._ready(Unit.LANES, needs)), free + delay if fence else 0)
             start = free = max(ready + START_DELAY, first + LANE_SPACING - 1, free)
             self.starts[Unit.LANES].append(start)
             first = inf if count else start + 1

@@ -19,6 +19,10 @@ from accel.timing.bursts import Burst
 
 BURST_DELAY = 2
 """Cycles from a row's leaving the sequencer until its first burst is on offer."""
+LOCAL_LOAD_DELAY, LOCAL_STORE_DELAY = 5, 11
+"""And until its first word moves, if it is in the local memory."""
+LOCAL_READ_AHEAD = 3
+"""Cycles by which that memory takes a burst before the load unit has its first word."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,17 @@ class Client:
         self.data_delay = data_delay
         self.starts = [-inf]
         self.issued, self.began, self.ended = [-inf], [-inf], [-inf]
+
+
+def serve_locally(client: Client, bursts: Iterable[Burst]) -> None:
+    """The last command's bursts, if they go to the local memory. Nothing competes there."""
+    start, end = client.starts[-1], client.ended[-1]
+    delay, ahead = (LOCAL_STORE_DELAY, 1) if client.data_delay else (LOCAL_LOAD_DELAY, LOCAL_READ_AHEAD)
+    for burst in bursts:
+        begin = max(start + burst.delay + delay, end)
+        end = begin + max(burst.beats, burst.words)
+        client.issued.append(begin - ahead)
+    client.ended.append(end)
 
 
 class _Direction:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from accel.engine.commands import Unit
+from accel.engine.commands import BY_ACTIVITY, Unit
 from accel.engine.registers import Activity
 from accel.timing.player import Player
 
@@ -39,8 +39,7 @@ def totals(player: Player, times: np.ndarray) -> np.ndarray:
     for unit, lags in BUSY_LAGS.items():
         pairs = _intervals(list(zip(player.starts[unit][1:], player.ends[unit][1:])))
         busy[unit] = pairs + np.array(lags)
-    # A cycle is charged to the first of these that is busy.
-    order = [busy[unit] for unit in (Unit.MATRIX, Unit.LANES, Unit.LOAD, Unit.STORE)]
+    order = [busy[unit] for unit in BY_ACTIVITY]
     charged = [covered(np.concatenate(order[: count + 1]), times) for count in range(len(order))]
     causes = np.diff([*charged, times], axis=0, prepend=0)
     return np.concatenate([causes, [covered(busy[unit], times) for unit in Unit]]).T

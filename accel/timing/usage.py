@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from accel.engine.commands import TRANSFER_LEVELS, WORD_BYTES, Memory, Unit, capacity
+from accel.engine.commands import TRANSFER_LEVELS, WORD_BYTES, Memory, Unit, capacity, plane_distance
 from accel.engine.config import EngineConfig
 from accel.timing.blocks import BasicBlock, Commands
-from accel.timing.bursts import average_traffic
+from accel.timing.bursts import average_traffic, dealing
 from accel.timing.trace import covered
 
 TRAFFIC = ("load", "store", "commands")
@@ -22,7 +22,7 @@ def buffer_words(config: EngineConfig) -> dict[str, int]:
     return loaded | {"out": config.out_words, "sum": config.sum_words}
 
 
-def _extents(commands: Commands) -> np.ndarray:
+def _extents(config: EngineConfig, commands: Commands) -> np.ndarray:
     """Each transfer's first on-chip word, and one past its last."""
     first, outer = commands.field("chip"), np.ones(len(commands), np.int64)
     last = first.copy()
@@ -30,8 +30,9 @@ def _extents(commands: Commands) -> np.ndarray:
         last += outer * (commands.counts[level] - 1) * commands.field(f"chip_step{level}")
         outer *= commands.counts[level]
     last %= 1 << commands.descriptor.fields["chip"].bits
-    pitch = commands.field("pitch") if "pitch" in commands.descriptor.fields else 1
-    row = commands.field("length") * pitch + 1
+    pitch, length, deals = commands.optional("pitch", 1), commands.field("length"), dealing(commands)
+    first, last = first >> deals, last >> deals
+    row = np.where(deals, length // 2 + plane_distance(config, pitch), length * pitch) + 1
     return np.column_stack([np.minimum(first, last), np.maximum(first, last) + row])
 
 
@@ -52,17 +53,18 @@ def usage(basic_block: BasicBlock) -> tuple[np.ndarray, np.ndarray]:
         return np.diff(covered(apart, APART * np.arange(count + 1))).astype(np.int64)
 
     traffic = [
-        config.port_bytes * summed(unit, average_traffic(config, basic_block.units[unit])[1])
-        for unit in (Unit.LOAD, Unit.STORE)
+        config.port_bytes
+        * summed(unit, average_traffic(config, commands)[1] * (1 - commands.optional("local")))
+        for unit, commands in ((Unit.LOAD, loads), (Unit.STORE, stores))
     ]
     traffic.append(
         WORD_BYTES * np.sum([summed(unit, basic_block.units[unit].lengths) for unit in Unit], axis=0)
     )
 
-    filled, memory = _extents(loads), loads.field("memory")
+    filled, memory = _extents(config, loads), loads.field("memory")
     rows = lanes.turns // np.where(lanes.field("reduce"), lanes.group, 1)
     sums = config.lanes * np.column_stack([lanes.field("sum"), lanes.field("sum") + rows])
     used = [written(Unit.LOAD, filled, memory == each) for each in LOADED]
-    used.append(written(Unit.STORE, _extents(stores), slice(None)))
+    used.append(written(Unit.STORE, _extents(config, stores), slice(None)))
     used.append(np.add(*(written(Unit.LANES, sums, lanes.field(f"to_sum{half}") == 1) for half in (0, 1))))
     return np.column_stack(traffic), np.column_stack(used)

@@ -19,6 +19,7 @@ from accel.engine.config import load_engine
 from accel.host.crosscheck import first_difference, run_once
 from accel.host.devices.engine.driver import EngineDevice
 from accel.host.devices.engine.simulated import simulated_engine
+from accel.host.devices.session import KernelProfile
 from benchmarks.timing import print_table
 
 
@@ -43,13 +44,18 @@ def named_work(resnet18: Path | None) -> dict[str, str]:
     return work | ({"ResNet-18": str(resnet18)} if resnet18 else {})
 
 
-def measure(device: EngineDevice, name: str) -> tuple[int, float]:
-    """Cycles and utilisation."""
-    target, before = accel.load_target(name), device.cycles
+def checked_profile(device: EngineDevice, name: str, target: accel.Target) -> list[KernelProfile]:
     simulated, profile = run_once(device, target)
     expected, _ = run_once(accel.open_device("numpy"), target)
     if difference := first_difference({"numpy": expected, "rtl": simulated}):
         raise SystemExit(f"{name} differs from NumPy: {difference}")
+    return profile
+
+
+def measure(device: EngineDevice, name: str) -> tuple[int, float]:
+    """Cycles and utilisation."""
+    target, before = accel.load_target(name), device.cycles
+    profile = checked_profile(device, name, target)
     macs = sum(kernel.macs * target.useful.get(kernel.name, 1) for kernel in profile)
     cycles = device.cycles - before
     return cycles, macs / (cycles * device.config.multipliers)
@@ -71,9 +77,10 @@ def main() -> None:
     parser.add_argument("--engines", default="de2i150,large")
     parser.add_argument("--resnet18", type=Path, help="the file that examples/resnet18.py writes")
     parser.add_argument("--random", type=int, help="run this many seeded convolutions instead")
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     work = (
-        {name: name for name in random_convolutions(options.random)}
+        {name: name for name in random_convolutions(options.random, options.seed)}
         if options.random
         else named_work(options.resnet18)
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
 from accel.engine.config import PRESETS, EngineConfig
@@ -44,7 +46,23 @@ def random_engine(seed: int, most_multipliers: int = 256) -> EngineConfig:
         except InputError:
             continue
         if 16 <= engine.multipliers <= most_multipliers:
-            return engine
+            return _with_modes(engine, random)
+
+
+def _with_modes(engine: EngineConfig, random: np.random.Generator) -> EngineConfig:
+    """Each of these settings is taken by half of the engines that it suits."""
+    modes = {
+        "packing": 2,
+        "transfer_bits": 8,
+        "b_stride": 2,
+        "local_bytes": 32 << 10,
+        "rows": engine.rows * 3 // 4,
+    }
+    for name, value in modes.items():
+        if random.random() < 0.5:
+            with suppress(InputError):
+                engine = engine.replace(**{name: value})
+    return engine
 
 
 def named_engine(name: str) -> tuple[str, EngineConfig]:

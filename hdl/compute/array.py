@@ -15,13 +15,35 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Signal, signed
-from amaranth.lib import wiring
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, signed
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
 
 from accel.engine.config import EngineConfig
 from accel.hdl.parts import flag_pipeline, named, registered, selected
+
+
+def _cell_counts(config: EngineConfig) -> dict[str, int]:
+    return {
+        "group": config.columns // config.lanes,
+        "row": config.rows // config.packing,
+        "half": config.packing,
+    }
+
+
+def cell_layout(config: EngineConfig) -> data.StructLayout:
+    """The cells that the lanes take at once: a `group` of a `row`, in a `half` of a packed array."""
+    return data.StructLayout({name: range(count) for name, count in _cell_counts(config).items()})
+
+
+def next_cell(config: EngineConfig, cell: Any) -> Any:
+    """In row-major order."""
+    fields, carry = [], Const(1)
+    for name, count in _cell_counts(config).items():
+        wraps = carry & (cell[name] == count - 1)
+        fields.append(Mux(wraps, 0, cell[name] + carry)[: len(cell[name])])
+        carry = wraps
+    return Cat(fields)
 
 
 class Array(wiring.Component):
@@ -52,7 +74,7 @@ class Array(wiring.Component):
                 "valid": In(1),
                 "last": In(1),
                 "take": In(1),
-                "cell": In(range(config.multipliers // config.lanes)),
+                "cell": In(cell_layout(config)),
                 "sums": Out(self.sum_shape).array(config.lanes),
             }
         )
@@ -84,12 +106,15 @@ class Array(wiring.Component):
         return sums[-1], total
 
     def _read(self, m: Module, held: Sequence[Signal], name: str) -> list[Signal]:
-        """For each lane, its value of the group that `cell` named two cycles ago, modulo the groups."""
-        lanes = self.config.lanes
-        group = self.cell[: exact_log2(len(held) // lanes)]
+        """For each lane, its value of the group that `cell` named two cycles ago, from one row or all."""
+        lanes, columns, cell = self.config.lanes, self.config.columns, self.cell
+        rows = [held[start : start + columns] for start in range(0, len(held), columns)]
+        index = Cat(cell.group, cell.row) if len(rows) > 1 else cell.group
+        gap = [None] * ((1 << len(cell.group)) - columns // lanes)
+        choices = [[each for row in rows for each in (*row[lane::lanes], *gap)] for lane in range(lanes)]
         return [
-            registered(m, selected(m, group, held[lane::lanes], name), f"{name}{lane}", self.sum_shape)
-            for lane in range(lanes)
+            registered(m, selected(m, index, each, name), f"{name}{lane}", self.sum_shape)
+            for lane, each in enumerate(choices)
         ]
 
 
@@ -115,7 +140,9 @@ class PackedArray(Array):
         clear = Signal(init=1)
         m.d.sync += clear.eq(closed[3])
         # The lanes read only the upper half's holding registers, into which the lower half then moves.
-        move = registered(m, closed[3] | (self.take & self.cell[:-1].all()), "move")
+        counts = _cell_counts(config)
+        half_ends = (self.cell.group == counts["group"] - 1) & (self.cell.row == counts["row"] - 1)
+        move = registered(m, closed[3] | (self.take & half_ends), "move")
 
         def held_in_turn(product: Any, name: str) -> Signal:
             _, total = self._accumulated(m, product, 2, add, clear, name)
@@ -144,8 +171,7 @@ class PackedArray(Array):
             with m.If(closed[4]):
                 column_terms.append([registered(m, each, f"held_column{column}") for each in both])
 
-        row = self.cell[exact_log2(config.columns // config.lanes) : -1]
-        of_row = registered(m, selected(m, row, row_terms, "rows"), "row_term")
+        of_row = registered(m, selected(m, self.cell.row, row_terms, "rows"), "row_term")
         of_columns = self._read(m, [both[half] for half in range(2) for both in column_terms], "columns")
         for port, cell, of_column in zip(self.sums, self._read(m, cells, "cells"), of_columns):
             m.d.comb += port.eq(registered(m, cell - (of_row + of_column), "corrected", self.sum_shape))

@@ -5,54 +5,56 @@ from __future__ import annotations
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import wiring
+from amaranth.lib.wiring import Out
 
 from accel.engine.commands import (
-    COUNTER_BITS,
     LANE_DELAY,
     LANE_SPACING,
     LANE_STREAMS,
-    NARROW_SLOTS,
     PHASED,
     SUM_READ_DELAY,
     Memory,
     Source,
     Unit,
     capacity,
-    descriptors,
     lane_delay,
 )
 from accel.engine.config import EngineConfig
 from accel.hdl.buffer import ELEMENT, Buffer, fill, write_signature
 from accel.hdl.compute import lane as datapath
-from accel.hdl.compute.array import array_type
+from accel.hdl.compute.array import array_type, next_cell
 from accel.hdl.compute.lane import Lane
 from accel.hdl.compute.matrix import cell_delay, drain_signature
 from accel.hdl.compute.memories import Sums, Tables
 from accel.hdl.parts import delayed, flag_pipeline, kept, named, registered, rotated
-from accel.hdl.sequencer import Sequencer, word_layout
+from accel.hdl.sequencer import Sequencer
+from accel.hdl.unit import UnitComponent
 
 
-class Lanes(wiring.Component):
+class Lanes(UnitComponent):
     """A vector of `lanes` elements a cycle, written `lane_delay` cycles after it is issued.
 
     Commands follow each other through the pipeline with no gap. Their settings travel beside the first
     element, in hops of `LANE_SPACING` stages, so commands must start at least that far apart.
 
+    It works in each cycle that issues a vector, and is done with a command's last write.
+
     Ports:
-        words: Command words from the dispatcher.
-        finished: Each unit's count, which `after` and `after_store` wait for.
-        x: With `y`, `z`, `mask` and `table`, writes into those memories from the load unit.
         drain: The array's finished tile.
         results: Writes into the store unit's output memory.
         saturated: How many elements the clamp counted in a cycle.
-        working: High in each cycle that issues a vector.
-        done: Pulses with a command's last write.
     """
 
+    unit = Unit.LANES
+
     def __init__(self, config: EngineConfig) -> None:
-        self.config, self.descriptor = config, descriptors(config)[Unit.LANES]
+        ports = {
+            "drain": Out(drain_signature(config)),
+            "results": Out(write_signature((config.out_words - 1).bit_length())).array(config.lanes),
+            "saturated": Out(range(config.lanes + 1)),
+        }
+        super().__init__(config, ports)
         # Stages count from the cycle that issues an element. Its operands reach the lanes at this one.
         self.source_stage = cell_delay(config) + array_type(config).read_delay
         self.delay = self.source_stage + Lane.delay
@@ -60,24 +62,6 @@ class Lanes(wiring.Component):
             raise RuntimeError("the lanes' pipeline does not have the delays that the compiler plans for")
         self.sequencer = Sequencer(
             self.descriptor, streams=(*LANE_STREAMS, "out"), queue_words=config.queue_words
-        )
-        filled = {
-            memory.name.lower(): In(write_signature((capacity(config, memory) - 1).bit_length())).array(
-                NARROW_SLOTS if memory is Memory.TABLE else config.port_elements
-            )
-            for memory in (*LANE_STREAMS.values(), Memory.TABLE)
-        }
-        super().__init__(
-            {
-                "words": In(stream.Signature(word_layout(self.descriptor))),
-                "finished": In(COUNTER_BITS).array(len(Unit)),
-                **filled,
-                "drain": Out(drain_signature(config)),
-                "results": Out(write_signature((config.out_words - 1).bit_length())).array(config.lanes),
-                "saturated": Out(range(config.lanes + 1)),
-                "working": Out(1),
-                "done": Out(1),
-            }
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -133,8 +117,7 @@ class Lanes(wiring.Component):
         empty = ~sequencer.active & ~self._valid[1:].any()
         m.d.comb += [
             sequencer.clear.eq(
-                (self.finished[Unit.LOAD] >= waiting.after)
-                & (self.finished[Unit.STORE] >= waiting.after_store)
+                self.has_waited(waiting)
                 & ~(fresh | self._first[1 : LANE_SPACING - 2].any())
                 & (empty | ~waiting.fence)
             ),
@@ -148,7 +131,7 @@ class Lanes(wiring.Component):
         with m.If(self._opening[stage - 1]):
             m.d.sync += cell.eq(0)
         with m.Elif(self._valid[stage - 1]):
-            m.d.sync += cell.eq(cell + 1)
+            m.d.sync += cell.eq(next_cell(self.config, cell))
         m.d.comb += [self.drain.cell.eq(cell), self.drain.take.eq(draining[-1])]
 
     def _setting(self, m: Module, name: str, stage: int) -> Any:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from amaranth.hdl import Const, Module, Signal, signed
-from amaranth.lib import stream, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from accel.engine.commands import COUNTER_BITS, Unit, descriptors
+from accel.engine.commands import Unit
 from accel.engine.config import EngineConfig
-from accel.hdl.buffer import Buffer, fill, write_signature
-from accel.hdl.compute.array import array_type
+from accel.hdl.buffer import Buffer, fill
+from accel.hdl.compute.array import array_type, cell_layout
 from accel.hdl.parts import flag_pipeline, kept
-from accel.hdl.sequencer import Sequencer, word_layout
+from accel.hdl.sequencer import Sequencer
+from accel.hdl.unit import UnitComponent
 
 
 def cell_delay(config: EngineConfig) -> int:
@@ -28,42 +29,29 @@ def drain_signature(config: EngineConfig) -> wiring.Signature:
             "full": In(1),
             "release": Out(1),
             "take": Out(1),
-            "cell": Out(range(config.multipliers // config.lanes)),
+            "cell": Out(cell_layout(config)),
             "sums": In(signed(config.accumulator_bits)).array(config.lanes),
         }
     )
 
 
-class Matrix(wiring.Component):
+class Matrix(UnitComponent):
     """One outer product a cycle. A tile's last product waits until the lanes release the tile before it.
 
     Both sides decide at the start of pipelines of equal length, so neither pipeline ever stalls.
 
     A tile's sums are held `Buffer.delay + Array.delay` cycles after its last product is issued.
 
+    It works in each cycle that issues a product, or pads an odd count of them, and is done a cycle later.
+
     Ports:
-        words: Command words from the dispatcher.
-        loads_finished: The load unit's count, which a command's `after` waits for.
-        a: Writes into `A`, from the load unit.
-        b: Writes into `B`.
         drain: The finished tile, for the lanes.
-        multiplying: High in each cycle that issues a product, or pads an odd count of them.
-        done: Pulses a cycle after a command's last product is issued.
     """
 
+    unit = Unit.MATRIX
+
     def __init__(self, config: EngineConfig) -> None:
-        self.config, self.descriptor = config, descriptors(config)[Unit.MATRIX]
-        super().__init__(
-            {
-                "words": In(stream.Signature(word_layout(self.descriptor))),
-                "loads_finished": In(COUNTER_BITS),
-                "a": In(write_signature((config.a_words - 1).bit_length())).array(config.port_elements),
-                "b": In(write_signature((config.b_words - 1).bit_length())).array(config.port_elements),
-                "drain": In(drain_signature(config)),
-                "multiplying": Out(1),
-                "done": Out(1),
-            }
-        )
+        super().__init__(config, {"drain": In(drain_signature(config))})
 
     def elaborate(self, platform: Any) -> Module:
         m, config, drain = Module(), self.config, self.drain
@@ -71,7 +59,7 @@ class Matrix(wiring.Component):
             self.descriptor, streams="ab", queue_words=config.queue_words
         )
         operand, slots = signed(config.operand_bits), config.port_elements
-        m.submodules.a = a = Buffer(words=config.a_words, banks=config.rows, slots=slots, shape=operand)
+        m.submodules.a = a = Buffer(words=config.a_words, banks=config.a_banks, slots=slots, shape=operand)
         m.submodules.b = b = Buffer(
             words=config.b_words,
             banks=config.b_banks,
@@ -87,7 +75,7 @@ class Matrix(wiring.Component):
         tile_ends = sequencer.group_ending
         pause = self._pause(m, sequencer) if config.packing > 1 else Const(0)
         m.d.comb += [
-            sequencer.clear.eq(self.loads_finished >= sequencer.next.after),
+            sequencer.clear.eq(self.has_waited(sequencer.next)),
             sequencer.advance.eq(
                 kept(m, sequencer.active & ~pause & (~tile_ends | ~drain.full | drain.release), "multiply")
             ),
@@ -95,7 +83,7 @@ class Matrix(wiring.Component):
             b.address.eq(sequencer.at.b),
             b.phase_pitch.eq(sequencer.now.b_phase),
             b.skip.eq(getattr(sequencer.now, "b_skips", 0)),
-            self.multiplying.eq(sequencer.advance | pause),
+            self.working.eq(sequencer.advance | pause),
         ]
         with m.If(sequencer.advance & tile_ends):
             m.d.sync += drain.full.eq(1)
@@ -108,7 +96,7 @@ class Matrix(wiring.Component):
             array.last.eq(flag_pipeline(m, tile_ends, Buffer.delay, "last")[-1]),
             array.take.eq(drain.take),
             array.cell.eq(drain.cell),
-            *(port.eq(value) for port, value in zip([*array.a, *array.b], [*a.data, *b.data])),
+            *(port.eq(value) for port, value in [*zip(array.a, a.data), *zip(array.b, b.data)]),
             *(port.eq(value) for port, value in zip(drain.sums, array.sums)),
         ]
         return m

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.hdl import Cat, Const, Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import Out
 from amaranth.utils import exact_log2
 
-from accel.engine.commands import COUNTER_BITS, NARROW, NARROW_SLOTS, Memory, Unit, descriptors
+from accel.engine.commands import NARROW, NARROW_SLOTS, Memory, Unit, descriptors, write_slots
 from accel.engine.config import EngineConfig
 from accel.hdl.buffer import ELEMENT, fill, write_signature
 from accel.hdl.parts import either, fires, named, pick, registered
-from accel.hdl.sequencer import word_layout
+from accel.hdl.transfer.local import choose_side
 from accel.hdl.transfer.port import reader_signature
 from accel.hdl.transfer.rows import Rows, row_layout
 from accel.hdl.transfer.walker import Walker, multiple
+from accel.hdl.unit import UnitComponent
 
 
 class _Write(NamedTuple):
@@ -25,39 +26,31 @@ class _Write(NamedTuple):
     data: Any
 
 
-class Loader(wiring.Component):
+class Loader(UnitComponent):
     """Writes up to `slots` elements a cycle, widened to 16 bits. `done` pulses with a command's last write.
 
     A row's elements go to addresses `pitch` apart. The pitch is 1 modulo the slots, so neighbours always fall
-    in different banks: that is how a load transposes.
+    in different banks: that is how a load transposes. A load that deals writes a beat's even elements side by
+    side, and its odd ones likewise, `plane_distance` further on.
 
-    An element is written a cycle after its port word is taken.
+    An element is written a cycle after its port word is taken. It works while a row waits for its data.
 
     Ports:
-        words: Command words from the dispatcher.
-        finished: Each unit's count, which `after` and `after_store` wait for.
-        bus: Bursts and their data, from the port.
+        bus: Bursts and their data, from the port or, if `local`, from the local memory.
         writes: The write ports of each on-chip memory.
-        busy: High while a row waits for its data or takes it.
     """
 
+    unit = Unit.LOAD
+
     def __init__(self, config: EngineConfig) -> None:
-        self.config, self.descriptor = config, descriptors(config)[Unit.LOAD]
-        slot = write_signature(self.descriptor.fields["chip"].bits)
-        writes = {
-            memory.name.lower(): Out(slot).array(NARROW_SLOTS if memory in NARROW else config.port_elements)
-            for memory in Memory
+        slot = write_signature(descriptors(config)[self.unit].fields["length"].bits)
+        writes = {memory.name.lower(): Out(slot).array(write_slots(config, memory)) for memory in Memory}
+        ports = {
+            "bus": Out(reader_signature(config)),
+            "local": Out(1),
+            "writes": Out(wiring.Signature(writes)),
         }
-        super().__init__(
-            {
-                "words": In(stream.Signature(word_layout(self.descriptor))),
-                "finished": In(COUNTER_BITS).array(len(Unit)),
-                "bus": Out(reader_signature(config)),
-                "writes": Out(wiring.Signature(writes)),
-                "busy": Out(1),
-                "done": Out(1),
-            }
-        )
+        super().__init__(config, ports)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -66,15 +59,13 @@ class Loader(wiring.Component):
         wiring.connect(m, wiring.flipped(self.words), rows.sequencer.words)
         wiring.connect(m, rows.bursts, wiring.flipped(self.bus.bursts))
         wiring.connect(m, rows.rows, walker.rows)
-        fill(m, rows.index, self.writes.index)
+        fill(m, rows.index, self.index)
 
         waiting = rows.sequencer.next
-        for_array = waiting.memory.matches(Memory.A, Memory.B)
-        reader = Mux(for_array, self.finished[Unit.MATRIX], self.finished[Unit.LANES])
         indices_loaded = Signal(init=1)
         m.d.comb += rows.sequencer.clear.eq(
-            (reader >= waiting.after)
-            & (self.finished[Unit.STORE] >= waiting.after_store)
+            self.has_waited(waiting)
+            & choose_side(m, rows.sequencer, self.done, self.local)
             & (indices_loaded | ~waiting.indexed)
         )
 
@@ -82,7 +73,7 @@ class Loader(wiring.Component):
         m.d.comb += [
             beats.ready.eq(self.bus.data.valid),
             self.bus.data.ready.eq(beats.valid & beat.word_done),
-            self.busy.eq(beats.valid),
+            self.working.eq(beats.valid),
         ]
         m.d.sync += self.done.eq(fires(beats) & beat.last)
         memory = registered(m, beat.memory, "memory")
@@ -113,10 +104,15 @@ class Loader(wiring.Component):
         # An element's row is `chip + element * pitch` in units of slots. Slots share the parts of that sum.
         step, low_bits = beat.pitch[slot_bits:], min(slot_bits, 2)
         row_bits = len(beat.chip) - slot_bits
-        near = [named(m, multiple(step, i), "near", row_bits) for i in range(1 << low_bits)]
+        deals, half = ~beat.pitch[0] if self.config.deals else Const(0), count // 2
+        within_half = named(m, Mux(deals, 0, step), "within_half")
+
+        def rows_to(element: int) -> Any:
+            return multiple(within_half, element % half) + multiple(step, element & half)
+
+        near = [named(m, rows_to(i), "near", row_bits) for i in range(1 << low_bits)]
         far = [
-            named(m, beat.chip[slot_bits:] + multiple(step, i), "far", row_bits)
-            for i in range(0, count, len(near))
+            named(m, beat.chip[slot_bits:] + rows_to(i), "far", row_bits) for i in range(0, count, len(near))
         ]
         near = [
             named(m, pick((slot - beat.chip[:low_bits])[:low_bits], near), f"near{slot}")
@@ -125,15 +121,16 @@ class Loader(wiring.Component):
         slots = []
         for slot in range(count):
             element = named(m, slot - beat.chip[:slot_bits], f"element{slot}", slot_bits)
-            byte = named(m, pick(element, list(beat.bytes)), f"byte{slot}")
-            half = named(m, pick(byte[1:], halves), f"half{slot}")
-            low = named(m, Mux(byte[0], half[8:], half[:8]), f"low{slot}")
+            source = named(m, Mux(deals, element.rotate_left(1), element), f"source{slot}")
+            byte = named(m, pick(source, list(beat.bytes)), f"byte{slot}")
+            pair = named(m, pick(byte[1:], halves), f"pair{slot}")
+            low = named(m, Mux(byte[0], pair[8:], pair[:8]), f"low{slot}")
             is_negative = low >= beat.negative if "negative" in self.descriptor.fields else low[7]
-            value = Cat(low, Mux(beat.wide, half[8:], (is_negative & beat.signed).replicate(8)))
+            value = Cat(low, Mux(beat.wide, pair[8:], (is_negative & beat.signed).replicate(8)))
             carry = beat.chip[:slot_bits] > slot
             address = (Cat(1, pick(element[low_bits:], far)) + Cat(carry, near[slot % len(near)]))[1:]
             enable = Signal(name=f"enable{slot}")
-            m.d.sync += enable.eq(firing & pick(element, list(beat.used)))
+            m.d.sync += enable.eq(firing & pick(source, list(beat.used)))
             row = registered(m, address, f"row{slot}", row_bits)
             slots.append(
                 _Write(enable, row << slot_bits | slot, registered(m, value, f"data{slot}", ELEMENT))

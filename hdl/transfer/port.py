@@ -38,6 +38,7 @@ def writer_signature(config: EngineConfig) -> wiring.Signature:
             "data": Out(stream.Signature(config.port_bits)),
             "strobes": Out(config.port_bytes),
             "completed": In(ENDING),
+            "pending": In(1),
         }
     )
 
@@ -56,7 +57,6 @@ class Port(wiring.Component):
         fetch: With `load` and `store`, the three clients.
         base_page: With `pages`, the memory that a run may touch, in pages of 4 KiB.
         fault: A pulse with the cause.
-        writing: High while a write awaits its answer.
     """
 
     def __init__(self, config: EngineConfig) -> None:
@@ -71,7 +71,6 @@ class Port(wiring.Component):
                 "base_page": In(32 - PAGE_BITS),
                 "pages": In(config.address_bits - PAGE_BITS + 1),
                 "fault": Out(Fault),
-                "writing": Out(1),
                 "quiet": Out(1),
             }
         )
@@ -81,7 +80,7 @@ class Port(wiring.Component):
         m.d.sync += self.fault.eq(Fault.NONE)
         reading = self._read(m)
         self._write(m)
-        m.d.comb += self.quiet.eq(~reading & ~self.writing)
+        m.d.comb += self.quiet.eq(~reading & ~self.store.pending)
         return m
 
     def _address(self, m: Module, channel: str, burst: Any, offered: Any, room: Any) -> tuple[Signal, Signal]:
@@ -164,7 +163,7 @@ class Port(wiring.Component):
             with m.If(sending):
                 m.d.sync += beat.eq(Mux(last, 0, beat + 1))
 
-        m.d.comb += [bus.bready.eq(1), ending.ready.eq(bus.bvalid), self.writing.eq(ending.valid)]
+        m.d.comb += [bus.bready.eq(1), ending.ready.eq(bus.bvalid), self.store.pending.eq(ending.valid)]
         m.d.sync += store.completed.eq(Mux(fires(ending) & ~bus.bresp[1], ending.payload, 0))
         with m.If(bus.bvalid & bus.bresp[1]):
             m.d.sync += self.fault.eq(Fault.BUS_ERROR)

@@ -65,6 +65,9 @@ class Rows(wiring.Component):
             halves.append(read.data)
         offset = registered(m, Mux(now.indexed, Cat(halves), 0), "offset")
         address = named(m, sequencer.at.address + offset, "address", self.config.address_bits)
+        if self.config.deals and hasattr(now, "pitch"):
+            odd = Mux(now.pitch[0], 0, Cat(1, now.wide))
+            address = named(m, Cat(address[:2] & ~odd, address[2:]), "even_address")
 
         start, span = Signal.like(address, reset_less=True), Signal.like(now.span, reset_less=True)
         ends, held, released = Signal(ENDING, reset_less=True), Signal(), Signal()

@@ -5,23 +5,24 @@ from __future__ import annotations
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from accel.engine.commands import COUNTER_BITS, Unit, descriptors
+from accel.engine.commands import Unit
 from accel.engine.config import EngineConfig
 from accel.hdl.buffer import Buffer, write_signature
 from accel.hdl.parts import delayed, either, named, registered, selected
-from accel.hdl.sequencer import word_layout
+from accel.hdl.transfer.local import choose_side
 from accel.hdl.transfer.port import writer_signature
 from accel.hdl.transfer.rows import Rows, row_layout
 from accel.hdl.transfer.walker import Walker
+from accel.hdl.unit import UnitComponent
 
 PLACING_STAGES = 2
 
 
-class Storer(wiring.Component):
+class Storer(UnitComponent):
     """Packs up to `slots` elements a cycle into port words, keeping the low 8 or 16 bits of each.
 
     A command is finished when the bus has answered its last burst, which the port reports.
@@ -29,25 +30,16 @@ class Storer(wiring.Component):
     A port word is on offer `Buffer.delay + 1` cycles after its last elements are addressed.
 
     Ports:
-        words: Command words from the dispatcher.
-        lanes_finished: The lanes' count, which a command's `after` waits for.
         results: Writes into the output memory, from the lanes.
-        index: Writes into this unit's copy of the index memory, from the load unit.
-        bus: Bursts and their data, to the port.
+        bus: Bursts and their data, to the port or, if `local`, to the local memory.
     """
 
+    unit = Unit.STORE
+
     def __init__(self, config: EngineConfig) -> None:
-        self.config, self.descriptor = config, descriptors(config)[Unit.STORE]
         self._word = data.StructLayout({"data": config.port_bits, "strobes": config.port_bytes})
-        super().__init__(
-            {
-                "words": In(stream.Signature(word_layout(self.descriptor))),
-                "lanes_finished": In(COUNTER_BITS),
-                "results": In(write_signature((config.out_words - 1).bit_length())).array(config.lanes),
-                "index": In(write_signature((config.index_words - 1).bit_length())).array(2),
-                "bus": Out(writer_signature(config)),
-            }
-        )
+        results = In(write_signature((config.out_words - 1).bit_length())).array(config.lanes)
+        super().__init__(config, {"results": results, "bus": Out(writer_signature(config)), "local": Out(1)})
 
     def elaborate(self, platform: Any) -> Module:
         m, config = Module(), self.config
@@ -61,7 +53,12 @@ class Storer(wiring.Component):
         wiring.connect(m, rows.rows, walker.rows)
         for outside, inside in zip([*self.results, *self.index], [*out.write, *rows.index]):
             wiring.connect(m, wiring.flipped(outside), inside)
-        m.d.comb += rows.sequencer.clear.eq(self.lanes_finished >= rows.sequencer.next.after)
+        has_side = choose_side(m, rows.sequencer, self.done, self.local)
+        m.d.comb += [
+            rows.sequencer.clear.eq(self.has_waited(rows.sequencer.next) & has_side),
+            self.done.eq(self.bus.completed.command),
+            self.working.eq(self.bus.pending),
+        ]
 
         word, full = Signal(self._word, reset_less=True), Signal()
         moving = self._send(m, word, full)

@@ -32,7 +32,8 @@ class Walker(wiring.Component):
             "bytes": data.ArrayLayout(exact_log2(config.port_bytes), config.port_elements),
             "word_done": 1,
             "last": 1,
-            **{name: row.members[name] for name in ("chip", *self.carried)},
+            "chip": row.members["length"],
+            **{name: row.members[name] for name in self.carried},
         }
         super().__init__(
             {"rows": In(stream.Signature(row)), "beats": Out(stream.Signature(data.StructLayout(beat)))}
@@ -84,11 +85,11 @@ class Walker(wiring.Component):
                 left.eq(left - fitting),
                 first.eq(0),
             ]
-            with m.If(first):
-                m.d.sync += beat.chip.eq(row.chip)
-            with m.Else():
-                moved = multiple(beat.pitch, previous) if "pitch" in self.carried else previous
-                m.d.sync += beat.chip.eq(beat.chip + moved)
+            start = row.chip
+            moved = multiple(beat.pitch, previous) if "pitch" in self.carried else previous
+            if self.config.deals and "pitch" in self.carried:
+                start, moved = Mux(row.pitch[0], start, start >> 1), Mux(beat.pitch[0], moved, previous >> 1)
+            m.d.sync += beat.chip.eq(Mux(first, start, beat.chip + moved))
         with m.If(takes_row):
             new = rows.payload
             m.d.sync += rows.ready.eq(waiting)

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from accel.engine.config import AXI_PAGE_BYTES, EngineConfig
+from accel.engine.config import AXI_PAGE_BYTES, EngineConfig, banks_for
 from accel.errors import InputError
+from accel.ir.placement import round_up
 
 SHAPES = {
     "rows": (4, 8, 16, 32, 64),
@@ -30,15 +31,15 @@ def changed(config: EngineConfig, **changes: float) -> EngineConfig | None:
     rows, columns, lanes = values["rows"], values["columns"], values["lanes"]
     tile = rows * columns
     sizes = {
-        "a_words": (rows, 8 * rows),
-        "b_words": (columns * values["b_stride"], 8 * columns),
+        "a_words": (banks_for(rows), 8 * banks_for(rows)),
+        "b_words": (banks_for(columns) * values["b_stride"], 8 * banks_for(columns)),
         **dict.fromkeys(LANE_BUFFERS, (lanes, 2 * tile)),
         **dict.fromkeys(("sum_words", "wide_sum_words"), (2 * lanes, 4 * tile)),
         "mask_words": (lanes, 2 * columns),
         "index_words": (2, 4 * lanes),
     }
     for name, (unit, least) in sizes.items():
-        values[name] = max(values[name] // unit * unit, least)
+        values[name] = max(values[name] // unit * unit, round_up(least, unit))
     values["wide_sum_words"] = min(values["wide_sum_words"], values["sum_words"])
     values["max_burst"] = min(values["max_burst"], AXI_PAGE_BYTES * 8 // values["port_bits"])
     try:

@@ -33,7 +33,11 @@ def test_files_as_people_save_them(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("rows = 6", "rows must be a power of two"),
+        ("rows = 65", "rows must be from 2 to 64"),
+        ("columns = 14", "columns must be a multiple of 4"),
+        ("rows = 7\npacking = 2", "rows must be a multiple of 2"),
+        ("lanes = 6", "lanes must be a power of two"),
+        ("local_bytes = 1000", "local_bytes must be a multiple of 1024"),
         ("rows = true", "rows must be a positive whole number"),
         ('rows = "8"', "rows must be a positive whole number"),
         ("colums = 8", "there is no setting 'colums'; try columns"),

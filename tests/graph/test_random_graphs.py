@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.checks import assert_identical, assert_meaning
-from tests.support.engines import SMALL_PACKED, random_engine
+from tests.support.engines import SMALL_PACKED, UNEVEN, random_engine
 from tests.support.graphs import Case, Recipe, check_seeds
 from tests.support.operations import FAMILIES
 
@@ -22,6 +22,7 @@ def test_programs_keep_their_meaning_and_their_bounds(seeds):
         ("opencl", None, range(3)),
         ("rtl", "tiny", range(150)),
         pytest.param("rtl", SMALL_PACKED, range(1000, 1060), id="rtl-packed"),
+        pytest.param("rtl", UNEVEN, range(1100, 1200), id="rtl-uneven", marks=full),
         pytest.param("cpu", None, range(6, 300), marks=full),
         pytest.param("opencl", None, range(3, 300), marks=full),
         pytest.param("rtl", "tiny", range(150, 1000), marks=full),

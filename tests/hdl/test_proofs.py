@@ -21,6 +21,7 @@ from accel.hdl.control.registers import Registers
 from accel.hdl.parts import fires, queue
 from accel.hdl.sequencer import Sequencer
 from accel.hdl.transfer.axi import PAGE_BITS
+from accel.hdl.transfer.local import LocalMemory
 from accel.hdl.transfer.port import OUTSTANDING, Port
 from accel.hdl.transfer.rows import Rows
 from tests.support.formal import Proof, implies
@@ -109,7 +110,7 @@ def array_to_lanes(config=CONFIG):
     matrix, lanes, array = block.matrix, block.lanes, proof.inner("matrix", "array")
     for unit in (matrix, lanes):
         proof.inputs += [unit.words.valid, unit.words.payload.as_value()]
-    proof.inputs += [matrix.loads_finished, *lanes.finished]
+    proof.inputs += [*matrix.finished, *lanes.finished]
     captured = proof.past(array.valid & array.last, array_type(config).delay - 1)
     held = proof.count(captured, proof.past(lanes.drain.release, read_delay), 1)
     draining = lanes.working & (proof.inner("lanes", "sequencer").now.a == Source.ARRAY)
@@ -127,6 +128,33 @@ def array_to_lanes(config=CONFIG):
 
 def packed_array_to_lanes():
     return array_to_lanes(CONFIG.replace(packing=2))
+
+
+def uneven_array_to_lanes():
+    return array_to_lanes(CONFIG.replace(rows=6, columns=6, packing=2))
+
+
+def local_memory():
+    """Between units that change sides only when they are idle, and a port that answers only its own."""
+    proof = Proof(block := LocalMemory(CONFIG.replace(local_bytes=1024)))
+    load, store, most = block.load, block.store, 4 * CONFIG.max_burst
+
+    def words(bursts, is_local):
+        return Mux(fires(bursts) & is_local, bursts.payload.length + 1, 0)
+
+    owed = proof.count(words(load.bursts, block.loading), fires(load.data) & block.loading, most)
+    due = proof.count(words(store.bursts, block.storing), fires(store.data) & block.storing, most)
+    proof.assume(implies(owed != 0, block.loading) & implies(due != 0, block.storing))
+    offered = load.data.valid & block.loading
+    proof.claim("it invents no word", implies(offered, owed))
+    proof.claim("it withholds no word", ~proof.lasts((owed != 0) & ~offered, PROMPTLY))
+    proof.claim(
+        "it takes the words of a burst, and no more", implies(block.storing, store.data.ready == (due != 0))
+    )
+    proof.claim("the port sees none of its loads", ~(block.loading & block.far_load.bursts.valid))
+    far = block.far_store
+    proof.claim("nor of its stores", ~(block.storing & (far.bursts.valid | far.data.valid)))
+    return proof, (owed == 3) & (due == 2) & offered
 
 
 def _port():
@@ -193,8 +221,8 @@ def port_write_data():
     return proof, at_front & ends & (length == 2)
 
 
-def bursts():
-    proof = Proof(rows := Rows(CONFIG, descriptors(CONFIG)[Unit.STORE]))
+def bursts(config=CONFIG, unit=Unit.STORE):
+    proof = Proof(rows := Rows(config, descriptors(config)[unit]))
     sequencer, offer = rows.sequencer, rows.bursts
     proof.inputs += [sequencer.words.valid, sequencer.words.payload.as_value(), sequencer.clear]
     first, length = offer.payload.word[: len(offer.payload.length)], offer.payload.length
@@ -202,6 +230,10 @@ def bursts():
     proof.claim("a burst stays in its aligned block, and so in its page", implies(offer.valid, within))
     proof.claim("a burst is steady", proof.steady(offer.valid, offer.ready, offer.payload))
     return proof, fires(offer) & (first == 1) & (length == 2)
+
+
+def dealing_bursts():
+    return bursts(CONFIG.replace(lanes=4, port_bits=64), Unit.LOAD)
 
 
 @mock.patch.multiple("accel.hdl.control.dispatch", FETCH_BURST=2, FETCH_AHEAD=4)
@@ -240,10 +272,11 @@ def registers():
 BLOCKS = [
     *(plain_queue, buffered_queue, sequencer, array_to_lanes, packed_array_to_lanes),
     *(port_handshakes, port_window, port_write_data, bursts, command_fetch, registers),
+    *(local_memory, dealing_bursts),
 ]
 
 
-@pytest.mark.parametrize("block", BLOCKS)
+@pytest.mark.parametrize("block", [*BLOCKS, pytest.param(uneven_array_to_lanes, marks=pytest.mark.full)])
 def test_claims_hold(block):
     proof, _ = block()
     assert proof.broken() is None

@@ -50,10 +50,18 @@ def random_engine(seed):
         transfer_bits=choose(8, 8, 16) if engine.port_bits <= 8 * min(lanes, rows) else 16,
         operand_bits=choose(9, 12, 16, 16),
         multiplier_bits=choose(18, 25),
+        local_bytes=choose(0, 1024, 3072, 65536),
+        rows=rows - choose(0, 2) * (rows > 4),
+        columns=columns - choose(0, lanes) * (columns > 2 * lanes),
     )
 
 
-SMALL_PACKED = PRESETS["tiny"].replace(
-    columns=8, lanes=4, mask_words=256, packing=2, transfer_bits=8, b_stride=2, multiplier_bits=25
+UNEVEN = PRESETS["tiny"].replace(
+    rows=5, columns=12, lanes=4, port_bits=64, y_words=256, z_words=256, wide_sum_words=512, local_bytes=2048
 )
-"""The smallest engine with every mode that `tiny` lacks."""
+"""A small engine with local memory, whose sides are no powers of two, and whose loads deal."""
+
+SMALL_PACKED = UNEVEN.replace(
+    rows=6, port_bits=32, mask_words=256, packing=2, transfer_bits=8, b_stride=2, multiplier_bits=25
+)
+"""A small engine with every mode that `tiny` lacks, but for dealing."""

@@ -46,8 +46,10 @@ def walked(config, fields):
         if previous:
             address += fields[f"address_step{2 - np.flatnonzero(np.subtract(turn, previous))[0]}"]
         previous = turn
+        deals = fields.get("pitch", 1) % 2 == 0
+        start = address - deals * (address % (2 * fields["stride"] or 1))
         words = [
-            (address + place * fields["stride"]) // config.port_bytes for place in range(fields["length"] + 1)
+            (start + place * fields["stride"]) // config.port_bytes for place in range(fields["length"] + 1)
         ]
         for _, burst in itertools.groupby(words, lambda word: word // config.max_burst):
             elements = [len(list(same)) for _, same in itertools.groupby(burst)]

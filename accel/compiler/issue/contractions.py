@@ -175,11 +175,11 @@ class ContractionIssuer:
         def panel() -> list[Part]:
             return parts(tiling.a, [(tiling.rows, rows, 1)], panel_box(tiling.a, self.panel_strides, extents))
 
-        offset, box, address = self._b_load(extents)
-        b = self.traffic.fetch_box(Memory.B, tiling.b, 0, origin, Part(box, offset))
+        part, address = self._b_load(extents)
+        b = self.traffic.fetch_box(Memory.B, tiling.b, 0, origin, part)
         a = self.traffic.fetch(Memory.A, tiling.a, 0, origin, (rows, chunk), panel)
         pattern = self._matrix_pattern(extents, ceil_div(height, config.rows))
-        pattern |= descriptors(config)[Unit.MATRIX].pack({"a": a.address, "b": b.address * PHASES + address})
+        pattern |= descriptors(config)[Unit.MATRIX].pack({"a": a.address, "b": b.quarters + address})
         matrix = issue_products(self.traffic, pattern, math.prod(chunk), a, b)
 
         columns = column_span(config, tiling.pitch, tiling.flat, *tiling.columns.of(extents, 1))

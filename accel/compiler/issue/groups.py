@@ -16,7 +16,7 @@ from accel.compiler.issue.products import issue_products, products_pattern
 from accel.compiler.issue.routines import EpilogueIssuer, LaneIssuer
 from accel.compiler.lanes.routine import Place
 from accel.compiler.tiling.footprint import PHASES
-from accel.compiler.tiling.grid import Part, Span
+from accel.compiler.tiling.grid import Span
 from accel.compiler.tiling.tilings import GroupTiling
 from accel.engine.commands import Memory, Pattern, Unit, descriptors
 from accel.ir.placement import ceil_div
@@ -41,9 +41,9 @@ class GroupIssuer:
         tiling, config = self.tiling, self.config
         slots, addresses = [], []
         for memory, view, layout in zip((Memory.A, Memory.B), (tiling.a, tiling.b), tiling.footprints):
-            offset, box, first = layout.load(extents)
-            slots.append(self.traffic.fetch_box(memory, view, 0, origin, Part(box, offset)))
-            addresses.append(slots[-1].address * PHASES + first)
+            part, first = layout.load(extents)
+            slots.append(self.traffic.fetch_box(memory, view, 0, origin, part))
+            addresses.append(slots[-1].quarters + first)
         region = groups, down, rows, across = tiling.region(extents)
         tiles = ceil_div(across, config.columns)
         rightmost = (tiles - 1) * config.columns * PHASES * tiling.footprints[1].skip

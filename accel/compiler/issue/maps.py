@@ -11,7 +11,7 @@ from accel.compiler.issue.routines import EpilogueIssuer, LaneIssuer, Operands
 from accel.compiler.lanes.passes import IDLE
 from accel.compiler.lanes.routine import FIRST, LaneStep, Place
 from accel.compiler.tiling.footprint import PHASES
-from accel.compiler.tiling.grid import Part, Span
+from accel.compiler.tiling.grid import Span
 from accel.compiler.tiling.tilings import LaneTiling
 from accel.compiler.tiling.transfers import nest_fields, spans
 from accel.engine.commands import LANE_LEVELS, PHASED, Memory, Pattern
@@ -66,10 +66,10 @@ class MapIssuer:
         for step in tiling.reducing.steps:
             operands = self.lanes.common_operands(step, columns)
             for memory, (view, plane) in step.loads.items():
-                start, box, address = tiling.footprints[memory, view].load(extents)
-                slot = self.lanes.traffic.fetch_box(memory, view, plane, origin, Part(box, start))
+                part, address = tiling.footprints[memory, view].load(extents)
+                slot = self.lanes.traffic.fetch_box(memory, view, plane, origin, part)
                 operands.slots.append(slot)
-                operands.fields[memory.name.lower()] = (slot.address * PHASES + address) // _unit(memory)
+                operands.fields[memory.name.lower()] = (slot.quarters + address) // _unit(memory)
             reads = {name: self._sums(place) for name, place in step.reads.items()}
             write = self._sums(step.write or (FIRST if first else LATER))
             pattern = self._pattern(step, extents, columns.length)

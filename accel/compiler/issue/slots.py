@@ -9,6 +9,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from accel.compiler.issue.command import Command
+from accel.compiler.tiling.footprint import PHASES
+
+ALIGNMENT = 64
+"""A multiple of the banks of any memory that is read in aligned vectors."""
 
 
 @dataclass(eq=False, slots=True)
@@ -20,6 +24,13 @@ class Slot:
     writers: list[Command] = field(default_factory=list)
     loads: list[Command] = field(default_factory=list)
     """For offsets: the loads that use them."""
+    is_odd: bool = False
+    """Whether it was dealt, and its first element went to the second plane."""
+
+    @property
+    def quarters(self) -> int:
+        """The address of that element, with its phase."""
+        return self.address * PHASES + self.is_odd * PHASES // 2
 
 
 class Slots:
@@ -41,11 +52,17 @@ class Slots:
                 words[:] = len(self._readers)
                 self._readers.append(slot.reader)
         count = self.capacity // size
-        latest = self._last_read[: count * size].reshape(count, size).max(1)
-        self.size = size
+
+        def last_reads(start: int) -> np.ndarray:
+            return self._last_read[start : start + count * size].reshape(count, size).max(1)
+
+        # What is left over goes to the end that frees the first slot sooner.
+        spare = self.capacity % size // ALIGNMENT * ALIGNMENT
+        start = min(0, spare, key=lambda each: last_reads(each).min())
+        latest, self.size = last_reads(start), size
         order = np.argsort(latest, kind="stable").tolist()
         self._slots = OrderedDict(
-            (object(), Slot(place * size, self._readers[latest[place]])) for place in order
+            (object(), Slot(start + place * size, self._readers[latest[place]])) for place in order
         )
 
     def find(self, content: Hashable) -> Slot | None:
@@ -58,5 +75,5 @@ class Slots:
         """A slot to fill. Content that is not named cannot be found again."""
         _, slot = self._slots.popitem(last=False)
         self._slots[object() if content is None else content] = slot
-        slot.writers = []
+        slot.writers, slot.is_odd = [], False
         return slot

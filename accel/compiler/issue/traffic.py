@@ -25,7 +25,7 @@ from accel.engine.commands import (
     descriptors,
 )
 from accel.engine.config import EngineConfig
-from accel.ir.view import View
+from accel.ir.view import Buffer, View
 
 Origin = Sequence[int]
 
@@ -92,7 +92,7 @@ class Traffic:
         for part in parts():
             offsets, part = self._offsets(view, index, part)
             last_store = self.hazards.last_store(view, offset + part.memory, part.box)
-            self._load(memory, slot, address, size, negative, part, last_store, offsets)
+            self._load(memory, slot, address, size, negative, part, last_store, offsets, view.buffer)
         return slot
 
     def fetch_box(self, memory: Memory, view: View, plane: int, origin: Origin, part: Part) -> Slot:
@@ -127,6 +127,7 @@ class Traffic:
         part: Part,
         after_store: Command | None = None,
         offsets: Slot | None = None,
+        source: Buffer | None = None,
     ) -> None:
         """Bytes from `negative` up stand for values below zero. With 0, none do."""
         descriptor = descriptors(self.config)[Unit.LOAD]
@@ -139,12 +140,17 @@ class Traffic:
         if by_store and slot.reader and (after_store is None or slot.reader.order > after_store.order):
             after_store = slot.reader
         slowness = self.config.port_elements / NARROW_SLOTS if memory in NARROW else 1
-        for transfer in transfers_of(self.config, part.box, size, False, self._longest_load):
+        chip = slot.address
+        if part.dealing:
+            slot.is_odd = bool((address // size + part.memory) % 2)
+            chip = 2 * slot.address + slot.is_odd
+        for transfer in transfers_of(self.config, part.box, size, False, self._longest_load, part.dealing):
             fields = {
                 "memory": memory,
                 **extension,
+                **self._side(source),
                 "address": address + (part.memory + transfer.memory) * size,
-                "chip": slot.address + part.chip + transfer.chip,
+                "chip": chip + part.chip + transfer.chip,
                 "indexed": offsets is not None,
             }
             pattern = (
@@ -165,6 +171,12 @@ class Traffic:
             if offsets:
                 offsets.loads.append(command)
         slot.loads = []
+
+    def _side(self, buffer: Buffer | None) -> dict[str, int]:
+        """None stands for the pool of constants."""
+        return (
+            {"local": buffer is not None and self.memory.is_local(buffer)} if self.config.local_bytes else {}
+        )
 
     def _offsets(self, view: View, index: int, part: Part) -> tuple[Slot | None, Part]:
         """Load the dynamic offsets of a box. Returns their slot, and the box with strides within that."""
@@ -202,6 +214,7 @@ class Traffic:
             for transfer in transfers_of(self.config, part.box, size, True, math.inf):
                 fields = {
                     "mark": 0,
+                    **self._side(view.buffer),
                     "address": address + (part.memory + transfer.memory) * size,
                     "chip": slot.address + part.chip + transfer.chip,
                     "indexed": offsets is not None,

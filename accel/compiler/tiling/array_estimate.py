@@ -12,7 +12,7 @@ import math
 from accel.compiler.tiling import costs
 from accel.compiler.tiling.contraction import ColumnChoice, Contraction, panel_box, panel_layout
 from accel.compiler.tiling.footprint import Footprint
-from accel.compiler.tiling.grid import Part, Span, parts
+from accel.compiler.tiling.grid import Span, parts
 from accel.compiler.tiling.transfers import spans
 from accel.engine.commands import WORD_BYTES
 from accel.engine.config import EngineConfig
@@ -80,7 +80,7 @@ class Estimate:
             ceil_div(shape[axis], tile[axis]) for axis in choice.columns.axes
         )
         self.b_slots = config.b_words // layout.size
-        self.b_load = costs.load_cycles(config, choice.b, [Part(layout.load(tile)[1])])
+        self.b_load = costs.load_cycles(config, choice.b, [layout.load(tile)[0]])
         self.b_once = (
             self.b_load * self.chunks * self.fullness * wider * vectors * config.columns / span.length
         )

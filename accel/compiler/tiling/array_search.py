@@ -17,7 +17,7 @@ from accel.compiler.tiling.candidates import balanced
 from accel.compiler.tiling.contraction import ColumnChoice, Contraction, column_span, panel_layout
 from accel.compiler.tiling.footprint import PHASES, Footprint
 from accel.compiler.tiling.grid import Span
-from accel.compiler.tiling.tilings import ArrayTiling
+from accel.compiler.tiling.tilings import ArrayTiling, Decisions
 from accel.engine.config import EngineConfig
 from accel.ir.placement import round_up
 from accel.ir.program import Kernel
@@ -32,16 +32,24 @@ SHORT_PANEL_CYCLES = 1024
 """One tried panel keeps the array busy for about this long, since a short one lets it start sooner."""
 
 
-def tile_for_array(config: EngineConfig, kernel: Kernel) -> ArrayTiling | None:
-    """The best tiling by estimate, if the contraction shares an operand along some axis and one fits."""
+def array_tilings(config: EngineConfig, kernel: Kernel, wanted: Decisions | None) -> Iterator[ArrayTiling]:
+    """Ever better tilings, if the contraction shares an operand; or all with the `wanted` columns."""
     search = _Search(config, kernel)
-    best = None
     for columns in sorted(search.column_choices(), key=lambda choice: choice.least_cycles):
         if columns.least_cycles >= search.fewest_cycles:
             break
-        for tiling in search.tilings(columns):
-            best, search.fewest_cycles = tiling, tiling.cycles
-    return best
+        if wanted is None:
+            for tiling in search.tilings(columns):
+                search.fewest_cycles = tiling.cycles
+                yield tiling
+        elif _is_wanted(columns, wanted):
+            yield from search.tilings(columns)
+
+
+def _is_wanted(choice: ColumnChoice, wanted: Decisions) -> bool:
+    tile = dict(enumerate(wanted["tile"])) if isinstance(wanted.get("tile"), list) else {}
+    block = [1 if axis is None else tile.get(axis) for axis in choice.columns]
+    return wanted.get("columns") == list(choice.columns) and block == [choice.down, choice.across]
 
 
 class _Search(Contraction):
@@ -167,6 +175,7 @@ class _Search(Contraction):
                     b=choice.b,
                     footprint=layout,
                     flat=choice.flat,
+                    unrolled=choice.unrolled,
                     pitch=pitch,
                     block_rows=block,
                     panel_rows=panel_rows,

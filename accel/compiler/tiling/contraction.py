@@ -141,14 +141,14 @@ class Contraction:
         tile = chunk | {
             axis: size for axis, size in ((y, choice.down), (x, choice.across)) if axis is not None
         }
-        flat, port_elements = y if choice.flat else None, self.config.port_elements
         return footprint(
-            choice.b.strides,
+            self.config,
+            choice.b,
+            self.extents,
             tile,
             x,
-            port_elements=port_elements,
             phased=True,
-            flat=flat,
+            flat=y if choice.flat else None,
             unrolled=choice.unrolled,
             longest_skip=self.config.b_stride,
         )

@@ -63,7 +63,8 @@ def load_cycles(config: EngineConfig, view: View, parts: Sequence[Part]) -> floa
         size = max((part.last_on_chip for part in parts), default=0)
         each_word = min(config.port_elements, config.port_bytes // constant_bytes(config, view.buffer))
         return size / each_word * 100 / config.port_percent + commands + 1
-    return sum(transfers.cycles(config, part.box, element_bytes(view.buffer)) + commands for part in parts)
+    size = element_bytes(view.buffer)
+    return sum(transfers.cycles(config, part.box, size, dealing=part.dealing) + commands for part in parts)
 
 
 def subtile_cycles(

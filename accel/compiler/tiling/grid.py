@@ -65,12 +65,16 @@ SINGLE = Span(0, 1, 1, 1, 1)
 
 
 class Part(NamedTuple):
-    """A box, and how far its first element is from the origin in memory, on chip and among the offsets."""
+    """A box, and how far its first element is from the origin in memory, on chip and among the offsets.
+
+    With `dealing`, a load of that pitch deals it to two planes, and its places on chip count halves.
+    """
 
     box: Box
     memory: int = 0
     chip: int = 0
     dynamic: int = 0
+    dealing: int = 0
 
     @property
     def last_on_chip(self) -> int:

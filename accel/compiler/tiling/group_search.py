@@ -16,8 +16,8 @@ from accel.compiler.memory import element_bytes
 from accel.compiler.tiling import candidates, costs, transfers
 from accel.compiler.tiling.contraction import OUTPUT_LOOPS
 from accel.compiler.tiling.footprint import footprint
-from accel.compiler.tiling.grid import Part, Side
-from accel.compiler.tiling.tilings import GroupTiling
+from accel.compiler.tiling.grid import Side
+from accel.compiler.tiling.tilings import Decisions, GroupTiling
 from accel.engine.commands import (
     LANE_SPACING,
     MATRIX_LEVELS,
@@ -42,8 +42,8 @@ OVERLAP_LOSS = 0.1
 """A rule of thumb: the share of the shorter of computing and moving that the longer does not hide."""
 
 
-def tile_for_groups(config: EngineConfig, kernel: Kernel) -> GroupTiling | None:
-    """The best tiling by estimate, if both factors move along some axis and a block has the whole sum."""
+def group_tilings(config: EngineConfig, kernel: Kernel, wanted: Decisions | None) -> Iterator[GroupTiling]:
+    """There are some if both factors move along some axis and a block has the whole sum."""
     reduction = kernel.reduction
     assert reduction is not None and reduction.factors is not None
     if (
@@ -51,10 +51,10 @@ def tile_for_groups(config: EngineConfig, kernel: Kernel) -> GroupTiling | None:
         or len(reduction.extents) > MATRIX_LEVELS - OUTPUT_LOOPS
         or any(view.dynamic for view in kernel.reads)
     ):
-        return None
+        return
     views = [factor.view for factor in reduction.factors]
-    found = (tiling for a, b in (views, views[::-1]) for tiling in _tilings(config, kernel, a, b))
-    return min(found, key=lambda tiling: tiling.cycles, default=None)
+    for a, b in (views, views[::-1]):
+        yield from _tilings(config, kernel, a, b)
 
 
 def _tilings(config: EngineConfig, kernel: Kernel, a: View, b: View) -> Iterator[GroupTiling]:
@@ -78,10 +78,11 @@ def _tilings(config: EngineConfig, kernel: Kernel, a: View, b: View) -> Iterator
         tile = (*(chosen.get(axis, 1) for axis in range(len(shape))), *kernel.extents[len(shape) :])
         footprints = [
             footprint(
-                view.strides,
+                config,
+                view,
+                kernel.extents,
                 dict(enumerate(tile)),
                 vector,
-                port_elements=config.port_elements,
                 phased=view is b,
                 longest_skip=config.b_stride,
                 gap=GAP_WORDS * config.port_bytes // element_bytes(view.buffer),
@@ -135,7 +136,7 @@ def _cycles(config: EngineConfig, tiling: GroupTiling) -> float:
     compute = max(tiles * terms + later_passes, steps * vectors)
 
     loads = sum(
-        costs.load_cycles(config, view, [Part(layout.load(tiling.tile)[1])])
+        costs.load_cycles(config, view, [layout.load(tiling.tile)[0]])
         for view, layout in zip((tiling.a, tiling.b), tiling.footprints)
     )
     loads += sum(

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from accel.compiler.lanes.routine import Routine, epilogue, reducing
 from accel.compiler.tiling import candidates, costs
 from accel.compiler.tiling.footprint import Footprint, footprint
-from accel.compiler.tiling.grid import Part, Side, Span
-from accel.compiler.tiling.tilings import LaneTiling
+from accel.compiler.tiling.grid import Side, Span
+from accel.compiler.tiling.tilings import Decisions, LaneTiling
 from accel.engine.commands import LANE_DELAY, LANE_LEVELS, PHASED, Memory, Unit, capacity, descriptors
 from accel.engine.config import MEMORY_LATENCY, EngineConfig
 from accel.ir.placement import ceil_div, round_up
@@ -30,9 +30,8 @@ OVERLAP_LOSS = 20
 """A rule of thumb: one part in this many of the shorter activity is not hidden behind the longer."""
 
 
-def tile_for_lanes(config: EngineConfig, kernel: Kernel) -> LaneTiling | None:
-    search = _Search(config, kernel)
-    return min(search.tilings(), key=lambda tiling: tiling.cycles, default=None)
+def lane_tilings(config: EngineConfig, kernel: Kernel, wanted: Decisions | None) -> Iterator[LaneTiling]:
+    return _Search(config, kernel).tilings()
 
 
 class _Search:
@@ -73,10 +72,11 @@ class _Search:
     def _footprints(self, tile: dict[int, int], x: int | None) -> dict[tuple[Memory, View], Footprint]:
         return {
             (memory, view): footprint(
-                view.strides,
+                self.config,
+                view,
+                self.extents,
                 tile,
                 x if x is not None and view.strides[x] else None,
-                port_elements=self.config.port_elements,
                 phased=memory in PHASED,
             )
             for memory, view, _ in (self.reducing.loads if self.reducing else [])
@@ -127,7 +127,7 @@ class _Search:
             passes = len(self.reducing.steps) * (beats * math.prod(chunk.values()) + costs.SWITCH_WORDS)
             lanes += repeats * (passes + LANE_DELAY) + (repeats - 1) * (beats + costs.SWITCH_WORDS)
             loads = (
-                costs.load_cycles(config, view, [Part(footprints[memory, view].load(tile)[1])])
+                costs.load_cycles(config, view, [footprints[memory, view].load(tile)[0]])
                 for memory, view, _ in self.reducing.loads
             )
             first_loads = sum(loads)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from accel.compiler.lanes.routine import Routine
 from accel.compiler.tiling.footprint import Footprint
@@ -12,6 +13,9 @@ from accel.engine.commands import Memory
 from accel.engine.config import EngineConfig
 from accel.ir.program import Kernel
 from accel.ir.view import View
+
+Decisions = dict[str, Any]
+"""What tells a tiling from the others of its kernel, as plain data."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +26,7 @@ class Tiling:
     lanes run `routine` on subtiles of at most `subtile` (rows, columns).
     """
 
+    kind: ClassVar[str]
     kernel: Kernel
     routine: Routine
     rows: Side
@@ -34,6 +39,15 @@ class Tiling:
     def extents(self) -> tuple[int, ...]:
         return self.kernel.extents
 
+    def decisions(self) -> Decisions:
+        sizes = {"rows": self.rows, "columns": self.columns, "tile": self.tile, "subtile": self.subtile}
+        return {"kind": self.kind} | {name: list(each) for name, each in sizes.items()}
+
+    def _left_factor(self, a: View) -> int:
+        """Which of the contraction's two factors goes to `A`."""
+        assert self.kernel.reduction is not None and self.kernel.reduction.factors is not None
+        return [factor.view for factor in self.kernel.reduction.factors].index(a)
+
     def layout(self, config: EngineConfig, view: View, *, result: bool = False) -> DenseLayout | BoxLayout:
         """How a subtile of an operand or a result of the lanes lies on chip."""
         return DenseLayout.of(
@@ -45,6 +59,7 @@ class Tiling:
 class LaneTiling(Tiling):
     """A map, or a reduction by `reducing`, whose loads lie as their `footprints` say."""
 
+    kind = "lanes"
     reducing: Routine | None
     footprints: dict[tuple[Memory, View], Footprint]
     slot_size: int
@@ -58,14 +73,24 @@ class ArrayTiling(Tiling):
     in `B` too, and a vector runs on from one row into the next.
     """
 
+    kind = "array"
     a: View
     b: View
     footprint: Footprint
     flat: bool
+    unrolled: bool
     pitch: int
     block_rows: int
     panel_rows: int
     columns_outer: bool
+
+    def decisions(self) -> Decisions:
+        names = ("flat", "unrolled", "block_rows", "panel_rows", "columns_outer")
+        return (
+            super().decisions()
+            | {"a": self._left_factor(self.a)}
+            | {name: getattr(self, name) for name in names}
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,9 +101,13 @@ class GroupTiling(Tiling):
     groups and the whole sum, and is also the subtile. `footprints` are those of `a` and `b`.
     """
 
+    kind = "groups"
     a: View
     b: View
     footprints: tuple[Footprint, Footprint]
+
+    def decisions(self) -> Decisions:
+        return super().decisions() | {"a": self._left_factor(self.a)}
 
     @property
     def axes(self) -> tuple[int | None, ...]:

@@ -77,7 +77,9 @@ def _row_cycles(config: EngineConfig, row: Dim, others: Box, size: int, storing:
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def _cheapest_rows(config: EngineConfig, box: Box, size: int, storing: bool) -> tuple[Dim, Box, float]:
+def _cheapest_rows(
+    config: EngineConfig, box: Box, size: int, storing: bool, dealing: int
+) -> tuple[Dim, Box, float]:
     """The axis along which rows are cheapest, the other axes, and the cycles that the box takes."""
     box = joined(box)
     options = [(Dim(1, 1, 1), box)]
@@ -87,6 +89,8 @@ def _cheapest_rows(config: EngineConfig, box: Box, size: int, storing: bool) -> 
         least_stride = 1 if storing else 0
         if spread and not dim.dynamic and least_stride <= dim.memory <= config.port_bytes // size:
             options.append((dim, box[:place] + box[place + 1 :]))
+    if dealing:
+        options = [option for option in options if option[0][1:3] == (1, 1)][-1:]
     costs = [
         _row_cycles(config, row, others, size, storing) * math.prod(dim.extent for dim in others)
         for row, others in options
@@ -95,16 +99,16 @@ def _cheapest_rows(config: EngineConfig, box: Box, size: int, storing: bool) -> 
     return *options[costs.index(cost)], cost
 
 
-def cycles(config: EngineConfig, box: Box, size: int, *, storing: bool = False) -> float:
-    return _cheapest_rows(config, box, size, storing)[2]
+def cycles(config: EngineConfig, box: Box, size: int, *, storing: bool = False, dealing: int = 0) -> float:
+    return _cheapest_rows(config, box, size, storing, dealing)[2]
 
 
 @functools.lru_cache(maxsize=1 << 14)
 def transfers_of(
-    config: EngineConfig, box: Box, size: int, storing: bool, most_cycles: float = math.inf
+    config: EngineConfig, box: Box, size: int, storing: bool, most_cycles: float = math.inf, dealing: int = 0
 ) -> tuple[Transfer, ...]:
     """The commands that move a box of elements of `size` bytes, each taking about `most_cycles` at most."""
-    row, others, cost = _cheapest_rows(config, box, size, storing)
+    row, others, cost = _cheapest_rows(config, box, size, storing, dealing)
     descriptor = descriptors(config)[Unit.STORE if storing else Unit.LOAD]
     longest = 1 << descriptor.fields["count0"].bits
     others = tuple(sorted(others, key=lambda dim: -dim.extent))
@@ -121,14 +125,18 @@ def transfers_of(
         widest = max(range(1, len(dims)), key=lambda axis: dims[axis].extent, default=0)
         parts[widest] = min(parts[widest] * wanted, dims[widest].extent)
     result = []
-    for spans in itertools.product(*(even_spans(dim.extent, count) for dim, count in zip(dims, parts))):
+    cuts = [even_spans(dim.extent, count) for dim, count in zip(dims, parts)]
+    if dealing:
+        cuts[0] = even_spans(row.extent, min(parts[0], ceil_div(row.extent, 2)), 2)
+    extra = {"pitch": dealing} if dealing else {}
+    for spans in itertools.product(*cuts):
         part = [dim._replace(extent=extent) for dim, (_, extent) in zip(dims, spans)]
         starts = [(start, dim) for dim, (start, _) in zip(dims, spans)]
         memory = sum(start * dim.memory for start, dim in starts)
         chip = sum(start * dim.chip for start, dim in starts)
         dynamic = sum(start * dim.dynamic for start, dim in starts)
         share = math.prod(dim.extent for dim in part) / math.prod(dim.extent for dim in dims)
-        pattern = descriptor.pack(_fields(part[0], part[1 : 1 + TRANSFER_LEVELS], size, storing))
+        pattern = descriptor.pack(_fields(part[0], part[1 : 1 + TRANSFER_LEVELS], size, storing) | extra)
         result.append(Transfer(pattern, memory, chip, dynamic, cost * share))
     return tuple(result)
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from accel.ir import expr as ir
 from accel.ir import primitives as p
-from accel.ir.axes import with_views
+from accel.ir.axes import sliced, with_views
 from accel.ir.program import Kernel
 from accel.ir.splitting import materialised
-from accel.ir.view import Shape, View
+from accel.ir.view import Buffer, Shape, View
 
 WORTHWHILE = 0.75
 STEP_TERMS = 2048
@@ -23,17 +23,23 @@ LONGEST_PERIOD = 8
 MOST_SLICES = 24
 """Limits on a gather's slices, each of which is a kernel."""
 
+Written = Callable[[Buffer], np.ndarray]
+"""For each element of a buffer, whether some kernel writes it."""
 
-def in_two_steps(kernel: Kernel) -> tuple[Kernel, Kernel] | None:
+
+def in_two_steps(kernel: Kernel, written: Written | None = None) -> tuple[Kernel, Kernel] | None:
     """A reduction over overlapping windows, with the part that neighbours share done once.
 
     A window of several axes is reduced along all but one of them first. A long window of one axis, if its
-    terms may be taken twice, is covered by a few shorter ones.
+    terms may be taken twice, is covered by a few shorter ones. With `written`, the first step leaves out
+    windows that hold only border.
     """
     reduction = kernel.reduction
     if reduction is None or not isinstance(reduction.body, ir.Load) or reduction.body.view.dynamic:
         return None
     pairs = (_two_steps(kernel, reduction.body.view, *each) for each in _cuts(kernel, reduction.body.view))
+    if written and reduction.body.view.buffer.fill is not None:
+        pairs = (_without_border(*pair, written) for pair in pairs)
     worthwhile = [pair for pair in pairs if _terms(pair) + STEP_TERMS < WORTHWHILE * kernel.operations]
     return min(worthwhile, key=_terms, default=None)
 
@@ -80,21 +86,52 @@ def _two_steps(
     return first, kernel.with_reduction(outer)
 
 
-def as_slices(kernel: Kernel) -> list[Kernel] | None:
-    """A map that gathers along one axis by constants which repeat, as in resizing, without its gathers.
+def _without_border(first: Kernel, second: Kernel, written: Written) -> tuple[Kernel, Kernel]:
+    """The steps with a border around what they share, in place of results that are known ahead."""
+    total, (image,), shared = first.reduction, first.reads, first.writes[0].buffer
+    assert total is not None and image.buffer.fill is not None
+    fill = image.buffer.fill * (math.prod(total.extents) if total.primitive is p.ADD else 1)
+    bordered, whole = replace(shared, fill=fill), first.shape
+    reached = image.of(written(image.buffer), first.extents)
+    for axis in range(len(whole)):
+        others = tuple(each for each in range(reached.ndim) if each != axis)
+        needed = np.flatnonzero(np.broadcast_to(reached.any(others), whole[axis])).tolist()
+        if needed and needed[-1] + 1 - needed[0] < whole[axis]:
+            first = sliced(first, axis, needed[0], needed[-1] + 1 - needed[0])
+    if first.shape == whole:
+        return first, second
 
-    Each phase of the period is a strided slice, and so is each position at the ends that breaks the pattern.
-    """
+    def change(view: View) -> View:
+        return replace(view, buffer=bordered) if view.buffer is shared else view
+
+    return with_views(first, first.shape, change), with_views(second, second.shape, change)
+
+
+def gathered_axis(kernel: Kernel) -> int | None:
+    """The one axis along which a map gathers, if it does so by constants."""
     tables = {view.dynamic for view in kernel.reads if view.dynamic}
     axes = {axis for table in tables for axis, stride in enumerate(table.strides) if stride}
     is_scatter = any(view.dynamic for view in kernel.writes)
     if len(axes) != 1 or kernel.reduction or is_scatter or any(t.buffer.role != "constant" for t in tables):
         return None
-    (axis,) = axes
-    offsets = {
-        table: table.of(table.buffer.initial(), kernel.shape).ravel().astype(np.int64) for table in tables
-    }
-    offsets = {table: np.broadcast_to(values, kernel.shape[axis]) for table, values in offsets.items()}
+    return axes.pop()
+
+
+def along(constant: View, kernel: Kernel, axis: int) -> np.ndarray:
+    """The values of a constant that moves along no other axis."""
+    values = constant.of(constant.buffer.initial(), kernel.shape).ravel().astype(np.int64)
+    return np.broadcast_to(values, kernel.shape[axis])
+
+
+def as_slices(kernel: Kernel) -> list[Kernel] | None:
+    """A map that gathers along one axis by constants which repeat, as in resizing, without its gathers.
+
+    Each phase of the period is a strided slice, and so is each position at the ends that breaks the pattern.
+    """
+    axis = gathered_axis(kernel)
+    if axis is None:
+        return None
+    offsets = {view.dynamic: along(view.dynamic, kernel, axis) for view in kernel.reads if view.dynamic}
     patterns = (_slices(np.array(list(offsets.values())), period) for period in range(1, LONGEST_PERIOD + 1))
     slices = min(patterns, key=len)
     if len(slices) > MOST_SLICES:

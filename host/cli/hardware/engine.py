@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Annotated
 
 import typer
@@ -32,6 +33,9 @@ def disassemble(
     input_file: common.InputFile = None,
     engine: common.Engine = common.DEFAULT_ENGINE,
     seed: common.Seed = 0,
+    schedule: Annotated[
+        bool, typer.Option("--schedule", help="List how each kernel is tiled, in place of the commands.")
+    ] = False,
     as_json: common.Json = False,
 ) -> None:
     """Compile a target for the engine and list its commands."""
@@ -45,4 +49,8 @@ def disassemble(
     lines = list(listing.disassemble(config, image.code, image.code_address))
     # Only the JSON has the design hash, which takes seconds for a new engine.
     origin = common.provenance(config, seed) if as_json else {}
-    common.finish({"words": len(image.code), "listing": lines, **origin}, as_json, *lines)
+    if schedule:
+        entries = [{"rewrites": image.schedule["rewrites"]}, *image.schedule["kernels"]]
+        common.finish({"schedule": image.schedule, **origin}, as_json, *map(json.dumps, entries))
+    else:
+        common.finish({"words": len(image.code), "listing": lines, **origin}, as_json, *lines)

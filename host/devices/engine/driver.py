@@ -18,7 +18,7 @@ import numpy as np
 from accel.compiler.image import Image, compile_program
 from accel.compiler.memory import from_planes, stored_bytes, to_planes
 from accel.engine.commands import LARGEST_PAYLOAD, fingerprint
-from accel.engine.config import EngineConfig
+from accel.engine.config import MAY_BE_ZERO, EngineConfig
 from accel.engine.registers import IDENTITY, REGISTERS, Action, Activity, Fault, Status
 from accel.errors import DeviceError, InputError, NoRoomError
 from accel.host.devices.base import Device
@@ -77,7 +77,7 @@ class EngineDevice(Device):
             f"{self.name}: the engine was built by another version of accel; build it again"
         )
         # A register that an engine does not have reads as 0.
-        if not all(value for name, value in settings.items() if name != "extension"):
+        if not all(value for name, value in settings.items() if name not in MAY_BE_ZERO):
             raise outdated
         config = EngineConfig(**settings, primitives=primitives)
         config.require_primitives()

@@ -145,6 +145,8 @@ def test_disassemble(command):
     result = command(f"disassemble {TINY}")
     assert result["words"] > len(result["listing"]) > 4
     assert [result["listing"][place].split()[1] for place in (0, -1)] == ["load", "end"]
+    (entry,) = command(f"disassemble {TINY} --schedule")["schedule"]["kernels"]
+    assert (entry["variant"], entry["parts"][0]["kind"]) == ("plain", "array")
 
 
 @pytest.mark.full

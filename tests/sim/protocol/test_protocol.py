@@ -9,7 +9,7 @@ from accel.compiler.image import compile_program
 from accel.compiler.memory import stored_bytes
 from accel.sim.protocol.monitor import DRIVEN
 from tests.support.checks import assert_identical
-from tests.support.engines import SMALL_PACKED, random_engine
+from tests.support.engines import SMALL_PACKED, UNEVEN, random_engine
 from tests.support.graphs import Case, Recipe, check_seeds
 from tests.support.programs import busy_program
 from tests.support.protocol import protocol_engine
@@ -51,7 +51,15 @@ def check_under_stalls(device, seeds, count):
         ("tiny", 0, 16),
         *(
             pytest.param(preset, 100, 40, marks=pytest.mark.full)
-            for preset in ("tiny", "de2i150", "large", SMALL_PACKED, random_engine(1), random_engine(4))
+            for preset in (
+                "tiny",
+                "de2i150",
+                "large",
+                SMALL_PACKED,
+                UNEVEN,
+                random_engine(1),
+                random_engine(4),
+            )
         ),
     ],
     ids=lambda value: f"{value.rows}x{value.columns}" if hasattr(value, "rows") else str(value),

@@ -27,7 +27,7 @@ DONE_DELAY = 2
 DEADLOCK = "the commands wait for each other, which is a fault in the compiler"
 
 
-def schedule(commands: Sequence[Command]) -> list[Command]:
+def in_dispatch_order(commands: Sequence[Command]) -> list[Command]:
     """Number the commands within their units, and return them in the order to dispatch."""
     scheduler = _Scheduler(commands)
     scheduler.run()
