@@ -20,3 +20,10 @@ def test_a_stored_stack_gives_the_same_descriptors(tmp_path, devices):
 def test_a_stored_recogniser_gives_the_same_labels():
     classifier = accel.ActionClassifier.load(STORED / "actions.accel", backend="numpy")
     assert classifier.predict([disc(11), disc(11)[::-1]]).tolist() == ["right", "left"]
+
+
+def test_a_stored_recogniser_gives_a_timeline():
+    classifier = accel.ActionClassifier.load(STORED / "actions.accel", backend="numpy")
+    assert [(span.start, span.stop, span.label) for span in classifier.timeline(disc(11))] == [
+        (0, 12, "right")
+    ]

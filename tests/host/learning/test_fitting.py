@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -125,3 +128,11 @@ def test_a_run_that_diverges_says_so():
 def test_mistakes_are_named(changes, message):
     with pytest.raises(accel.AccelError, match=message):
         learn.fit(**{"network": tiny, "x": PICTURES, "y": BRIGHTER_HALF, "backend": "numpy"} | changes)
+
+
+@pytest.mark.full
+def test_the_digits_example_learns_mnist(data, tmp_path, pytestconfig):
+    example = pytestconfig.rootpath / "examples" / "learning" / "digits.py"
+    line = [sys.executable, example, data / "onnx" / "mnist_test_10000.npz"]
+    printed = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert float(printed.partition("%")[0]) > 98.5 and (tmp_path / "digits.accel").exists()

@@ -66,3 +66,13 @@ def test_a_missing_modality_is_refused_before_any_output(tmp_path, command, vide
     result = command(f"features {tmp_path}/both.accel {video} --backend numpy -o {tmp_path}/out", 2)
     assert "no depth channel" in result["error"] and "--depth" in result["error"]
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("changes", [{"view": "scene"}, {"view": "profile"}, {"joint": True}])
+def test_each_view_s_descriptors_are_written_at_their_stated_size(tmp_path, devices, frames, recipe, changes):
+    np.save(tmp_path / "clip.npy", frames[:21])
+    np.save(tmp_path / "far.npy", 2 * frames[:21].astype(np.uint16) + 1000)
+    clips, announced = accel.find_clips(tmp_path / "clip.npy", tmp_path / "far.npy"), []
+    model = accel.train(clips, recipe=replace(recipe, focus=(8, 10, 10), **changes), backend="numpy")
+    export_features(devices("numpy"), model, clips, tmp_path / "out", announce=announced.append)
+    assert announced == [np.load(tmp_path / "out" / "clip.npy").nbytes]
