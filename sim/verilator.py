@@ -31,7 +31,7 @@ FLAGS = (
     *("--prefix", "Vtop", "--timescale", "1ns/1ps"),
     *("-Wno-fatal", "-Wno-lint", "-Wno-style", "-O3", "--x-assign", "fast", "--x-initial", "fast"),
     *("--no-assert", "-CFLAGS", "-march=native"),
-    *("-MAKEFLAGS", "OPT_FAST=-O2", "-MAKEFLAGS", "OPT_GLOBAL=-O1"),
+    *("-MAKEFLAGS", "OPT_GLOBAL=-O1"),
 )
 
 
@@ -72,6 +72,7 @@ def build(
     public: Sequence[str],
     *,
     waves: bool = False,
+    optimisation: int = 2,
 ) -> Path:
     """The simulator of `generate(*arguments)`, which gives file names with their text.
 
@@ -82,6 +83,7 @@ def build(
 
     path, version = verilator()
     flags = [*FLAGS, "--top-module", top, *(["--trace-fst", "--no-trace-params"] if waves else [])]
+    flags += ["-MAKEFLAGS", f"OPT_FAST=-O{optimisation}"]
     tools = (public, flags, version, importlib.metadata.version("cocotb"), sys.prefix, processor_identity())
 
     def cached(sources_digest: str) -> Path:

@@ -66,9 +66,9 @@ class DesignSimulator(BenchProcess):
         self._records = {port: Job.RECORDS + RECORD_BYTES * number for number, port in enumerate(streams)}
         self._data = Job.RECORDS + RECORD_BYTES * len(streams)
         files = {"design.v": verilog, **self._bench()}
-        super().__init__(
-            verilator.build("bench", dict, (files,), PUBLIC, waves=bool(waves)), MEMORY_BYTES, waves
-        )
+        # Each program has a design of its own, so compiling counts for more than it does for the engine.
+        executable = verilator.build("bench", dict, (files,), PUBLIC, waves=bool(waves), optimisation=1)
+        super().__init__(executable, MEMORY_BYTES, waves)
         self._words = np.frombuffer(self.memory, "<u4")
 
     def _bench(self) -> dict[str, str]:

@@ -77,9 +77,11 @@ def _samples(target: Target) -> list[dict[str, np.ndarray]]:
     """The target's input as integers, and the same backwards, so that runs that mix would show."""
     import numpy as np
 
-    ports = target.program.ports
+    ports = target.program.named("input")
     first = {
-        name: ports[name].saturated(ports[name].steps(values))[0] for name, values in target.inputs.items()
+        name: ports[name].saturated(ports[name].steps(values))[0]
+        for name, values in target.inputs.items()
+        if name in ports
     }
     return [first, {name: np.flip(integers) for name, integers in first.items()}]
 
