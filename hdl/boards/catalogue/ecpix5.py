@@ -13,8 +13,9 @@ BOARD = Board(
     dsps=152,
     block_rams=175,
     usable=0.85,
-    clock_mhz=75,
-    memory_mhz=150,
+    # At LiteX's own 75 MHz, the way from Etherbone across the system's bus can miss timing.
+    clock_mhz=60,
+    memory_mhz=120,
     memory_bytes=512 << 20,
     link_megabytes=20,
     **ETHERBONE_SYSTEM,

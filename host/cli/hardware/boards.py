@@ -32,7 +32,7 @@ def _board(
     name: str, engine: str | None, riscv: bool, clock: float | None = None, baud: int | None = None
 ) -> Board | LitexBoard:
     from accel.engine.config import load_engine
-    from accel.hdl.boards.catalogue import load_board
+    from accel.hdl.boards.catalogue import litex_board, load_board
     from accel.hdl.boards.litex.project import LitexBoard
     from accel.host.devices.engine.polled import parse_link
 
@@ -41,6 +41,8 @@ def _board(
     if name.lower().startswith("litex:"):
         target, options = parse_link("litex", name.partition(":")[2], None, "NAME")
         given |= {"ip": options.pop("ip")} if "ip" in options else {}
+        if known := litex_board(target):
+            given.setdefault("clock_mhz", known.clock_mhz)
     else:
         board = dataclasses.replace(load_board(name), **given)
         if not board.litex:
