@@ -2,8 +2,8 @@
 
 ACCEL_DATA=... python -m benchmarks.hardware.edge --vela VELA [--engine edge] [--networks dscnn_int8,vww_int8]
 
-Our cycles are counted in RTL, with every tensor and weight behind one port that answers after 20 cycles, and
-each run is compared with NumPy. Ethos-U's are estimates by its compiler, `ethos-u-vela`, for 128
+Our cycles are counted in RTL, with all that is not in the local memory behind one port that answers after 20
+cycles, and each run is compared with NumPy. Ethos-U's are estimates by its compiler, `ethos-u-vela`, for 128
 multiply-adds a cycle and everything in SRAM. The U55 moves 8 bytes a cycle, as we do, and the U85 32.
 VELA is its `vela` command, from an environment of its own.
 """
