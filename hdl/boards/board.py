@@ -46,7 +46,7 @@ LITEX_ENGINE = PRESETS["de2i150"].replace(
     read_ahead=64,
     memory_bytes=64 << 20,
 )
-"""The default on LiteX boards, which leaves room for their system in an Artix-7 35T."""
+"""The default on LiteX boards."""
 
 ETHERBONE_SYSTEM: dict[str, Any] = {
     "port_bits": 128,

@@ -43,6 +43,7 @@ def _board(
         given |= {"ip": options.pop("ip")} if "ip" in options else {}
         if known := litex_board(target):
             given.setdefault("clock_mhz", known.clock_mhz)
+            given.setdefault("engine", known.engine)
     else:
         board = dataclasses.replace(load_board(name), **given)
         if not board.litex:
