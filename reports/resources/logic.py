@@ -17,7 +17,7 @@ from accel.hdl.synthesis import RESOURCES
 from accel.ir.format import VALUE_BITS
 from accel.ir.placement import ceil_div
 from accel.ram_cells import mapped
-from accel.reports.resources.memories import Ram, rams
+from accel.reports.resources.memories import rams
 
 FITTED = ("luts", "ffs")
 FIT_FILE = Path(__file__).with_name("fit.json")
@@ -31,14 +31,6 @@ LUTS_PER_CHOICE = {"ecp5": 1, "xc7": 0.5, "xcup": 0.5, "cyclonev": 0.5}
 """For the choice among a deep memory's cells. A LUT of six inputs makes more than one."""
 
 
-def engine_rams(config: EngineConfig) -> list[Ram]:
-    """`rams` with the local memory, and with the banks that `A` has if the rows are no power of two."""
-    a, *others = rams(config)
-    a = a._replace(copies=config.a_banks, depth=config.a_words // config.a_banks)
-    local = Ram("top", config.port_bytes, 8, config.local_bytes // config.port_bytes)
-    return [ram for ram in (a, *others, local) if ram.depth]
-
-
 def counted(config: EngineConfig, family: str) -> dict[str, Counter[str]]:
     """By block, what follows from the configuration alone: its LUTs are those of its memories."""
     blocks: dict[str, Counter[str]] = {
@@ -50,7 +42,7 @@ def counted(config: EngineConfig, family: str) -> dict[str, Counter[str]]:
     # A lane has its wide product and its side product, each in parts, and the table's.
     parts = (ceil_div(bits, config.multiplier_bits - 1) for bits in (VALUE_BITS, COEFFICIENT_BITS))
     blocks["lanes"]["dsps"] = (sum(parts) + 1) * config.lanes
-    for ram in engine_rams(config):
+    for ram in rams(config):
         block_rams, luts, selected = mapped(ram.width, ram.depth, family, "block" if ram.forced else "auto")
         luts += round(selected * LUTS_PER_CHOICE[family])
         cells = {"block_rams": block_rams, "luts": luts, "memory_bits": ram.width * ram.depth}

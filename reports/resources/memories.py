@@ -38,7 +38,7 @@ def rams(config: EngineConfig) -> list[Ram]:
         return Ram(block, 1, width, depth - 1 if width > NARROW_QUEUE_BITS else depth, forced=False)
 
     found = [
-        banked("matrix", config.a_words, config.rows, config.operand_bits),
+        banked("matrix", config.a_words, config.a_banks, config.operand_bits),
         banked("matrix", config.b_words, config.b_banks, config.operand_bits),
         *(banked("lanes", words, lanes) for words in (config.x_words, config.y_words, config.z_words)),
         banked("lanes", config.mask_words, lanes, 1),
@@ -47,6 +47,7 @@ def rams(config: EngineConfig) -> list[Ram]:
         banked("lanes", config.tables * TABLE_WORDS * lanes, 2 * lanes),
         Ram("lanes", lanes, VALUE_BITS, DELAY_WORDS),
         banked("store", config.out_words, lanes),
+        banked("top", config.local_bytes, config.port_bytes, 8),
         queue("dispatch", config.port_bits, FETCH_AHEAD),
         *(queue("port", width, OUTSTANDING) for width in (1, 2, config.max_burst.bit_length() - 1)),
     ]
@@ -57,4 +58,4 @@ def rams(config: EngineConfig) -> list[Ram]:
             row = sum(field.bits for name, field in layout.fields.items() if name in ROW_FIELDS)
             found.append(queue(block, row + config.port_bytes.bit_length(), OUTSTANDING + 2))
             found.append(banked(block, config.index_words, 2))
-    return [ram for ram in found if ram.width]
+    return [ram for ram in found if ram.width and ram.depth]

@@ -9,7 +9,7 @@ from accel.hdl.engine import Engine
 from accel.hdl.synthesis import FAMILIES, RESOURCES
 from accel.ram_cells import mapped
 from accel.reports.resources import predict_blocks, predict_resources
-from accel.reports.resources.logic import engine_rams
+from accel.reports.resources.memories import rams
 from tests.support.engines import SMALL_PACKED, random_engine
 
 
@@ -23,7 +23,7 @@ def memories_of(fragment):
 @pytest.mark.parametrize("config", [PRESETS["tiny"], SMALL_PACKED, random_engine(1), random_engine(2)])
 def test_the_memories_listed_are_those_of_the_hardware(config):
     listed = Counter()
-    for ram in engine_rams(config):
+    for ram in rams(config):
         listed[ram.width, ram.depth] += ram.copies
     assert listed == Counter(memories_of(Fragment.get(Engine(config), None)))
 
