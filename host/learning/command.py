@@ -21,7 +21,7 @@ def finetune(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx or .tflite network.")],
     data: Annotated[
         Path,
-        typer.Argument(metavar="DATA", help="A .npz with x and y, or a folder of pictures for each class."),
+        typer.Option(help="A .npz with x and y, or a folder of pictures for each class."),
     ],
     output: common.Output,
     last: Annotated[int | None, typer.Option(min=1, help="Train only so many of the last layers.")] = None,
@@ -91,16 +91,15 @@ def finetune(
         target = finetuning.target_of(trained, imported, bits, pictures)
         save_program(output, target)
         checkpoint.unlink()
-        scores = finetuning.measured(target, unseen, device) if unseen else {}
+        scores = finetuning.measured(target, network, unseen or training, device)
     with unused_name(output.with_name(f"{output.stem}.loss.png"), is_drawn_here) as curve:
         save_losses(trained.losses, epochs, curve)
 
     losses, seconds = trained.losses.reshape(epochs, -1).mean(1).tolist(), time.perf_counter() - started
     count, left_out = sum(x.size for x in trained.parameters.values()), len(examples.x) - len(training.x)
     lines = [common.table(("epoch", "mean loss"), [(str(n), f"{x:.4f}") for n, x in enumerate(losses, 1)])]
-    lines += [
-        f"{name.replace('_', ' ')} {x:.4g} on {left_out:,} held-out examples" for name, x in scores.items()
-    ]
+    judged_on = f"{left_out:,} held-out examples" if left_out else "the training examples"
+    lines += [f"{name.replace('_', ' ')} {x:.4g} on {judged_on}" for name, x in scores.items()]
     if examples.classes:
         lines.append(f"the outputs are, in order: {', '.join(examples.classes)}")
     result = {

@@ -10,6 +10,7 @@ import numpy as np
 
 from accel.errors import InputError
 from accel.graph.tensor import Tensor
+from accel.graph.variables import input
 from accel.host.devices import Device
 from accel.host.learning.examples import Examples
 from accel.host.learning.imported import Imported
@@ -22,12 +23,15 @@ from accel.layers.linear import dense
 from accel.learning.losses import LOSSES, Loss
 from accel.learning.optimisers import SGD, Adam, Optimiser
 from accel.learning.scope import Network, Scope
+from accel.quantisation.graph import Graph
 
 OPTIMISERS: dict[str, tuple[Callable[..., Optimiser], float]] = {
     "adam": (partial(Adam, relative=True), 3e-3),
     "sgd": (SGD, 1e-3),
 }
 """With rates that suit weights which are nearly right already."""
+
+_ROWS_AT_ONCE = 16
 
 
 def loss_named(name: str) -> Loss:
@@ -74,9 +78,20 @@ def target_of(trained: Trained, imported: Imported, bits: int, pictures: Picture
     return import_network(model, trained.samples, bits=bits, pictures=pictures)
 
 
-def measured(target: Target, examples: Examples, device: Device) -> dict[str, float]:
-    """The accuracy where the targets are classes, and otherwise the root mean square error."""
+def measured(target: Target, network: Network, examples: Examples, device: Device) -> dict[str, float]:
+    """The accuracy where the targets are classes, and otherwise the root mean square error.
+
+    The trained `target` runs on the device. What the `network` gave at the start is found in float64.
+    """
     (outputs,) = run_target(target.on(examples.x), device, saturate=True).outputs.values()
-    if outputs.size == examples.y.size:
-        return {"rms_error": float(np.sqrt(np.mean((outputs.ravel() - examples.y.ravel()) ** 2)))}
-    return {"accuracy": float(np.mean(outputs.argmax(-1).ravel() == examples.y.ravel()))}
+    parts = (examples.x[start : start + _ROWS_AT_ONCE] for start in range(0, len(examples.x), _ROWS_AT_ONCE))
+    graphs = ((Graph({"y": network(input("x", x.shape), Scope())}), x) for x in parts)
+    at_start = np.concatenate([graph.evaluate({"x": x})["y"] for graph, x in graphs])
+    name, y = "rms_error" if outputs.size == examples.y.size else "accuracy", examples.y.ravel()
+
+    def score(found: np.ndarray) -> float:
+        if name == "accuracy":
+            return float(np.mean(found.argmax(-1).ravel() == y))
+        return float(np.sqrt(np.mean((found.ravel() - y) ** 2)))
+
+    return {f"{name}_start": score(at_start), name: score(outputs)}

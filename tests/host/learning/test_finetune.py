@@ -60,9 +60,13 @@ def test_finetune_writes_a_program_that_has_learned(model, command, tmp_path):
     np.save(tmp_path / "x.npy", X)
     output = tmp_path / "tuned.accel"
     result = command(
-        f"finetune {model} {tmp_path}/data.npz -o {output} --rate 0.1 --epochs 8 --backend numpy"
+        f"finetune {model} --data {tmp_path}/data.npz -o {output} --rate 0.1 --epochs 8 --backend numpy"
     )
     assert (result["accuracy"], result["held_out"], result["parameters"]) == (1, 12, 151)
+    unseen = np.random.default_rng(0).permutation(120)[:12]
+    runtime = onnxruntime.InferenceSession(model)
+    before = [runtime.run(None, {"picture": X[[row]]})[0].argmax() for row in unseen]
+    assert result["accuracy_start"] == np.mean(before == Y[unseen])
     assert sorted(path.name for path in tmp_path.glob("tuned*")) == ["tuned.accel", "tuned.loss.png"]
     command(f"run {output} --input {tmp_path}/x.npy -o {tmp_path}/out.npz --backend numpy")
     classes = np.load(tmp_path / "out.npz")["classes"]
@@ -75,7 +79,7 @@ def test_folders_of_pictures_get_a_new_last_layer(model, command, tmp_path):
         folder.mkdir(parents=True, exist_ok=True)
         Image.fromarray(np.uint8(X[number, 0] * 255)).save(folder / f"{number}.png")
     options = "--last 1 --rate 0.05 --epochs 10 --pixels 0:1 --backend numpy"
-    result = command(f"finetune {model} {tmp_path}/pictures -o {tmp_path}/tuned.accel {options}")
+    result = command(f"finetune {model} --data {tmp_path}/pictures -o {tmp_path}/tuned.accel {options}")
     assert (result["classes"], result["accuracy"], result["parameters"]) == (["middle", "top"], 1, 74)
 
 
@@ -92,7 +96,9 @@ def test_folders_of_pictures_get_a_new_last_layer(model, command, tmp_path):
 )
 def test_finetune_names_mistakes_and_writes_nothing(model, command, tmp_path, arrays, options, message):
     np.savez(tmp_path / "data.npz", **arrays)
-    result = command(f"finetune {model} {tmp_path}/data.npz -o {tmp_path}/tuned.accel {options}", status=2)
+    result = command(
+        f"finetune {model} --data {tmp_path}/data.npz -o {tmp_path}/tuned.accel {options}", status=2
+    )
     assert message in result["error"] and not list(tmp_path.glob("tuned*"))
 
 
@@ -102,6 +108,6 @@ def test_a_quantised_network_learns_a_new_last_layer_and_no_other(data, command,
     is_vehicle = np.isin(cifar["y"], [0, 1, 8, 9])
     np.savez(tmp_path / "data.npz", x=cifar["x"][:300].astype(int) - 128, y=is_vehicle[:300])
     model = data / "tflite" / "resnet8_int8.tflite"
-    line = f"finetune {model} {tmp_path}/data.npz -o {tmp_path}/tuned.accel --classes 2"
+    line = f"finetune {model} --data {tmp_path}/data.npz -o {tmp_path}/tuned.accel --classes 2"
     assert "is quantised" in command(line, status=2)["error"]
     assert command(f"{line} --last 1")["accuracy"] >= 0.9
