@@ -113,7 +113,8 @@ def _keeping_runtime(key: str, objects: Path) -> Iterator[None]:
     """Verilator's own library is the same for every design, and takes longer to compile than a small one."""
     kept = cache_folder("verilator") / f"runtime-{key[:24]}.zip"
     objects.mkdir()
-    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(kept) as archive:
+    # A damaged archive fails in many ways. What it does not give is compiled, and it is written anew.
+    with suppress(Exception), zipfile.ZipFile(kept) as archive:
         for name in archive.namelist():
             (objects / Path(name).name).write_bytes(archive.read(name))
     reused = list(objects.iterdir())

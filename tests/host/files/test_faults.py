@@ -239,7 +239,7 @@ def builds(monkeypatch):
 
     def compile(command, files, folder):
         made.append(files["top.v"])
-        (folder / "obj_dir").mkdir()
+        (folder / "obj_dir").mkdir(exist_ok=True)
         (folder / "obj_dir" / "Vtop").write_text(f"#!/bin/sh\necho {files['top.v']}\n")
         (folder / "obj_dir" / "Vtop").chmod(0o755)
         time.sleep(0.02)
