@@ -57,12 +57,13 @@ def play(design, samples, stalls=0.0, seed=0):
             _, _, is_busy, *seen = await context.tick().sample(component.busy, *watched)
             held = {port for port, valid, ready in zip(streams, seen[::3], seen[1::3]) if valid and not ready}
             for port, valid, ready, payload in zip(streams, seen[::3], seen[1::3], seen[2::3]):
+                first = cycle if first is None and valid and ready else first
                 if valid and ready and port in given:
                     given[port].append(list(payload))
                     ends[(len(given[port]) - 1) // port.beats] = cycle - first + 1
                 elif valid and ready:
                     waiting[port].pop(0)
-                    first, is_busy = cycle if first is None else first, True
+                    is_busy = True
             is_whole = all(len(beats) >= port.beats * len(samples) for port, beats in given.items())
             if is_whole and not any(waiting.values()) and not is_busy:
                 counts.append((await access(context, component.control, SATURATIONS))[1])
