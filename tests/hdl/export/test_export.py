@@ -163,7 +163,8 @@ def test_multipliers_and_buffers_become_blocks(core, family):
     banks |= dict.fromkeys(("lanes.x", "lanes.y", "lanes.z", "store.out"), config.lanes)
     buffers = [f"{name}.bank{bank}" for name, count in banks.items() for bank in range(count)]
     buffers += [f"lanes.sums{half}_{lane}.low" for half in range(2) for lane in range(config.lanes)]
-    mapped = [re.sub(r"\$\d+", "", name) for name in rams]
+    # An instance that shares its name with a signal has a number after it.
+    mapped = [re.sub(r"(?<=\.[xyz])_\d+", "", name) for name in rams]
     assert [name for name in buffers if not any(ram.startswith(f"engine.{name}.") for ram in mapped)] == []
 
 
