@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from accel.dataflow.network import nodes
 from accel.dataflow.planning.plan import Plan
 from accel.dataflow.planning.stages import Stage
 from accel.dataflow.planning.windows import power_of_two
+from accel.ir.placement import ceil_div, round_up
 from accel.ir.view import Shape
 
 TOP = "accel_dataflow"
@@ -93,9 +93,9 @@ class Ports:
         for stage in plan.stages:
             node = stage.node
             if isinstance(node, nodes.State):
-                size, element_bytes = node.port.buffer.size, WORD_BYTES * -(-node.streams[0].bits // 32)
+                size, element_bytes = node.port.buffer.size, WORD_BYTES * ceil_div(node.streams[0].bits, 32)
                 length = power_of_two(size * element_bytes)
-                states.append(StateRange(node.name, stage, -(-end // length) * length, size, element_bytes))
+                states.append(StateRange(node.name, stage, round_up(end, length), size, element_bytes))
                 end = states[-1].address + length
             elif isinstance(node, nodes.PortNode):
                 port = _stream_port(stage, node, streams)
@@ -107,7 +107,7 @@ class Ports:
 
 def _stream_port(stage: Stage, node: nodes.PortNode, taken: dict[str, StreamPort]) -> StreamPort:
     is_input, port = isinstance(node, nodes.Input), node.port
-    label = re.sub(r"[\W_]+", "_", node.name, flags=re.ASCII).strip("_")
+    label = node.label.strip("_")
     identifier = f"{'in' if is_input else 'out'}_{label or 'data'}"
     while identifier.lower() in taken or identifier.endswith("_last"):
         identifier += f"_{len(taken)}"

@@ -16,6 +16,7 @@ from accel.dataflow.planning.stages import Stage
 from accel.errors import InputError
 from accel.hdl.dataflow.design import stage_component
 from accel.hdl.dataflow.stage import inputs_of, stage_signature
+from accel.ir.placement import ceil_div, round_up
 
 RUNS, FEWEST_BEATS, MOST_BEATS = 2, 256, 4096
 """A check goes on for two runs, within these limits, but at least until one result is due."""
@@ -32,7 +33,7 @@ def check_replacement(plan: Plan, stage: Stage, make: Callable[[wiring.Signature
         raise InputError(f"the component for {stage.name} must have the signature {signature!r}")
     beats = min(max(RUNS * stage.beats, FEWEST_BEATS), MOST_BEATS)
     beats = max(beats, int(stage.giving_beats()[0]) + 1)
-    beats = -(-beats // stage.beats) * stage.beats if beats > stage.beats else beats
+    beats = round_up(beats, stage.beats) if beats > stage.beats else beats
     stimulus = _stimulus(stage, beats)
     (expected, saturated), (found, counted) = (
         _play(each, stimulus) for each in (stage_component(plan, stage), theirs)
@@ -56,7 +57,7 @@ def _stimulus(stage: Stage, beats: int) -> list[list[list[int]]]:
     """Values of every size, since large ones alone would only saturate."""
     random, stimulus = np.random.default_rng(0), []
     for link in stage.links:
-        count = -(-beats // link.hold)
+        count = ceil_div(beats, link.hold)
         if not isinstance(stage.node, Calculation):
             count = link.stream.size * max(beats // stage.beats, 1)
         low, high = link.bounds

@@ -13,6 +13,7 @@ import numpy as np
 from accel.dataflow.planning.plan import Plan
 from accel.dataflow.ports import SATURATIONS, TOP, WORD_BYTES, Ports, StateRange, StreamPort
 from accel.errors import DeviceError, InputError
+from accel.ir.placement import ceil_div
 from accel.sim import verilator
 from accel.sim.process import PUBLIC, BenchProcess
 
@@ -54,7 +55,7 @@ class Runs(NamedTuple):
 
 
 def _words(port: StreamPort) -> int:
-    return -(-port.data_bits // (8 * WORD_BYTES))
+    return ceil_div(port.data_bits, 8 * WORD_BYTES)
 
 
 class DesignSimulator(BenchProcess):

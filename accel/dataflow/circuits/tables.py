@@ -12,6 +12,7 @@ from accel.dataflow.circuits.circuit import BLOCK_RAM_NS, BUDGET_NS, LUT_INPUTS,
 from accel.dataflow.circuits.lanes import Folding
 from accel.dataflow.circuits.technology import Resources
 from accel.dataflow.network.nodes import Constant, width_of
+from accel.ir.placement import ceil_div
 from accel.ir.primitives import TABLE_SEGMENTS, interpolate
 
 WIDEST_ROM = 1152
@@ -84,7 +85,7 @@ def _by_value(circuit: Circuit, value: Wire, table: np.ndarray) -> list[Wire]:
 def _regular(circuit: Circuit, index: Wire, table: np.ndarray) -> list[Wire] | None:
     """A long table as a line for each column and a short table, if it repeats away from its two ends."""
     for period in PERIODS:
-        count = -(-len(table) // period)
+        count = ceil_div(len(table), period)
         rounds = np.resize(table, (count, period, table.shape[1]))
         middle = count // 2
         slopes = rounds[middle, 0] - rounds[middle - 1, 0]

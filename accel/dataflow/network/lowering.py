@@ -19,6 +19,7 @@ from accel.dataflow.network.origins import CONSTANT_ZERO, Origins
 from accel.errors import InputError
 from accel.ir import expr as ir
 from accel.ir.axes import split, without_single_axes
+from accel.ir.placement import ceil_div
 from accel.ir.primitives import SATURATE
 from accel.ir.program import Kernel, Loop, Port, Program, Step, Store, kernels
 from accel.ir.view import Buffer, Shape, View, dense_strides, span
@@ -66,7 +67,7 @@ def _shape_under(strides: Shape, size: int) -> Shape:
         if covered < stride < size and stride % covered == 0:
             shape.append(stride // covered)
             covered = stride
-    return _long_axes((-(-size // covered), *reversed(shape)))
+    return _long_axes((ceil_div(size, covered), *reversed(shape)))
 
 
 def _kept_bits(network: list[Node]) -> float:

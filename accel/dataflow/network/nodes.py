@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -12,6 +13,7 @@ from typing import Literal
 import numpy as np
 
 from accel.ir.expr import Expr
+from accel.ir.format import signed_bits
 from accel.ir.port import Port
 from accel.ir.primitives import Primitive
 from accel.ir.view import Shape
@@ -22,9 +24,7 @@ OUTSIDE = -1
 
 def width_of(low: int, high: int) -> int:
     """The bits that hold a range, with a sign only if it has negative values."""
-    if low < 0:
-        return max((-low - 1).bit_length(), max(high, 0).bit_length()) + 1
-    return max(high.bit_length(), 1)
+    return signed_bits(low, high) if low < 0 else max(high.bit_length(), 1)
 
 
 @dataclass(eq=False)
@@ -98,6 +98,11 @@ class Access:
         extents = [dimension.extent for dimension in self.dimensions]
         return [math.prod(extents[place + 1 :]) for place in range(len(extents))]
 
+    def lanes_that_differ(self, lanes: Shape) -> Shape:
+        """A reader's lanes, with 1 along each axis whose lanes all read the same element."""
+        moves = (any(each.strides[axis] for each in self.dimensions) for axis in range(len(lanes)))
+        return tuple(count if differs else 1 for count, differs in zip(lanes, moves, strict=True))
+
     def pitch(self, axis: int) -> Fraction:
         """How far one step along a reader's axis moves in the stream, away from the borders."""
         pairs = zip(self.dimensions, self.spacings, strict=True)
@@ -167,6 +172,11 @@ class Node:
     def shape(self) -> Shape:
         """Of each stream that it gives."""
         return tuple(extent for axis, extent in enumerate(self.extents) if axis not in self.terms)
+
+    @property
+    def label(self) -> str:
+        """Its name with only the characters that an identifier may have."""
+        return re.sub(r"[\W_]+", "_", self.name, flags=re.ASCII)
 
     def add_stream(self, low: int, high: int) -> Stream:
         self.streams.append(Stream(self, low, high))

@@ -13,6 +13,7 @@ from accel.dataflow.circuits.products import FEWEST_ROWS
 from accel.dataflow.network import nodes
 from accel.dataflow.network.nodes import Calculation, Node, Stream
 from accel.dataflow.planning.stages import Stage
+from accel.ir.placement import ceil_div
 from accel.ir.view import Shape
 
 WIDEST_PORT_BITS = 1024
@@ -101,7 +102,7 @@ def _reduction_lanes(node: Calculation, interval: int) -> Shape:
         for terms in itertools.product(*map(divisors, node.extents[start:stop]))
         if math.prod(own) * math.prod(terms) <= MOST_LANES
     ]
-    least = min(-(-math.prod(node.extents) // interval), max(map(math.prod, options)))
+    least = min(ceil_div(math.prod(node.extents), interval), max(map(math.prod, options)))
     enough = [lanes for lanes in options if math.prod(lanes) >= least]
     fewest = min(map(math.prod, enough))
     near = (lanes for lanes in enough if math.prod(lanes) <= 2 * fewest)
@@ -114,8 +115,7 @@ def _rough_luts(node: Calculation, lanes: Shape) -> float:
     luts = rows * terms * TERM_LUTS + rows * 4.0 * node.streams[0].bits
     sharing = 1
     for access in node.accesses:
-        used = [any(each.strides[axis] for each in access.dimensions) for axis in range(len(lanes))]
-        count = math.prod(each for each, is_used in zip(lanes, used, strict=True) if is_used)
+        count = math.prod(access.lanes_that_differ(lanes))
         sharing = rows * terms // count
         # Lanes that are not neighbours in the stream come from different banks, through multiplexers.
         spread = sum(abs(access.pitch(axis)) * (each - 1) for axis, each in enumerate(lanes)) + 1

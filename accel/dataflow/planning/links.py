@@ -31,9 +31,8 @@ WINDOW_COUNTERS = 4
 class Link:
     """Brings `lanes` elements at a time from a stream that comes `source_lanes` at a time.
 
-    The stage takes the first at beat `first_beat`, and uses each for `hold` beats. They have values from
-    `low` to `high`. A `queue` holds so many beats, on the wide side of a change of width, where it
-    limits no rate.
+    The stage takes the first at beat `first_beat`, and uses each for `hold` beats. A `queue` holds so
+    many beats, on the wide side of a change of width, where it limits no rate.
     """
 
     stream: Stream
@@ -102,9 +101,7 @@ def links_for(
     links: list[Link] = []
     places: Places = {}
     for group in groups.values():
-        rank, stream = len(folding.extents), group[0].stream
-        used = [any(each.strides[axis] for each in group[0].dimensions) for axis in range(rank)]
-        shape = tuple(lanes if is_used else 1 for lanes, is_used in zip(folding.lanes, used, strict=True))
+        stream, shape = group[0].stream, group[0].lanes_that_differ(folding.lanes)
         places |= {access: np.zeros((*shape, 2), int) for access in group}
         picks = [Pick(access, lane) for access in group for lane in np.ndindex(shape)]
         for link, own, lanes in _links(picks, folding, widths[stream], technology):

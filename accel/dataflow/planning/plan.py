@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +33,7 @@ class Plan:
         """No stage takes more than `interval` beats, if it can be helped. Buffers are not yet sized."""
         stages, widths = stages_for(network, interval)
         for number, stage in enumerate(stages):
-            label = re.sub(r"[\W_]+", "_", stage.node.name, flags=re.ASCII)[:LONGEST_NAME].strip("_")
+            label = stage.node.label[:LONGEST_NAME].strip("_")
             stage.name = f"{stage.kind}{number}_{label}".rstrip("_")
             stage.connect(widths, technology)
         _share_multipliers(

@@ -23,6 +23,7 @@ from accel.dataflow.network import nodes
 from accel.dataflow.network.nodes import Node
 from accel.dataflow.planning.links import Link
 from accel.dataflow.planning.stages import Stage
+from accel.ir.placement import ceil_div
 
 MARGIN_CYCLES = 4
 """News that there is room takes a few cycles to reach a writer."""
@@ -162,7 +163,7 @@ class _Timetable:
                 held = max(held, int((needed - freed).max())) + 2 * link.window.word
                 link.window.hold(held if self._interval else min(held, link.stream.size))
             elif link.queue or not self._can_go_straight(link, ends, freed):
-                beats = -(-self._most_held(link, ends + margin, freed) // link.queue_lanes)
+                beats = ceil_div(self._most_held(link, ends + margin, freed), link.queue_lanes)
                 link.queue = max(link.queue, beats, 2)
         return before != [link.latency for link in stage.links]
 

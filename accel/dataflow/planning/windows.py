@@ -27,6 +27,7 @@ from accel.dataflow.circuits.tables import look_up
 from accel.dataflow.circuits.technology import Resources, Technology
 from accel.dataflow.network.nodes import OUTSIDE, Access
 from accel.dataflow.planning.reach import Reach, filled_in, reach_of
+from accel.ir.placement import ceil_div
 from accel.ir.view import Shape
 
 
@@ -105,7 +106,7 @@ class Window:
 
     def hold(self, elements: int) -> None:
         """Make the ring large enough for so many."""
-        self.rows = max(self.rows, power_of_two(-(-elements // self.row)))
+        self.rows = max(self.rows, power_of_two(ceil_div(elements, self.row)))
 
     @property
     def capacity(self) -> int:
