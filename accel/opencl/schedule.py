@@ -7,13 +7,15 @@ device starts in one go. A short loop is unrolled into its run; a long one stays
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from accel.ir.lifetimes import Span
 from accel.ir.program import Kernel, Loop, Program, Step
+from accel.ir.view import Buffer
 from accel.opencl.memory import Arena
-from accel.opencl.planning import Plan, Planner, cost
+from accel.opencl.planning import Machine, Plan, Planner, cost
 from accel.opencl.rewrites import prepared
 from accel.opencl.source import Routine
 
@@ -30,23 +32,44 @@ class Repeat:
     body: Sequence[Run | Repeat]
 
 
+@dataclass(frozen=True)
 class Schedule:
     """`body` is one run of the program. `preparation` runs once before it.
 
-    `runs` has each kernel's own routines, and `stored` the buffer that they use for each port.
+    `runs` has each kernel's own routines, `stored` the buffer that they use for each port, and `loops` the
+    first and the last routine of each loop.
     """
 
+    machine: Machine
+    routines: Sequence[Routine]
+    body: Sequence[Run | Repeat]
+    preparation: Run
+    runs: Mapping[Kernel, Run]
+    stored: Mapping[Buffer, Buffer]
+    loops: Sequence[Span]
+
+    @cached_property
+    def arena(self) -> Arena:
+        return Arena(self.machine, self.stored.values(), self.routines, self.loops)
+
+
+def planned(program: Program, planner: Planner) -> Schedule:
+    return _Scheduler(program, planner).schedule
+
+
+class _Scheduler:
     def __init__(self, program: Program, planner: Planner) -> None:
-        self._planner, self.machine = planner, planner.machine
-        self._users = program.users
+        self._planner, self._users = planner, program.users
         self._once: list[Routine] = []
         self.routines: list[Routine] = []
         self.runs: dict[Kernel, Run] = {}
         self._loops: list[Span] = []
-        self.body = self._add(program.steps)
-        self.preparation = self._numbered(self._once)
-        self.stored = {port.buffer: planner.stored(port.buffer) for port in program.ports.values()}
-        self.arena = Arena(self.machine, self.stored.values(), self.routines, self._loops)
+        body = self._add(program.steps)
+        preparation = self._numbered(self._once)
+        stored = {port.buffer: planner.stored(port.buffer) for port in program.ports.values()}
+        self.schedule = Schedule(
+            planner.machine, self.routines, body, preparation, self.runs, stored, self._loops
+        )
 
     def _numbered(self, routines: Sequence[Routine]) -> Run:
         self.routines += routines

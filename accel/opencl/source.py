@@ -23,6 +23,14 @@ C_TYPES = {
 }
 
 
+class UnsignedShorts(Buffer):
+    """A processor keeps such values in 16 bits, and other backends in 32."""
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.uint16)
+
+
 def c_type(buffer: Buffer) -> str:
     return C_TYPES[buffer.dtype.name]
 

@@ -1,6 +1,9 @@
+import math
+
 import numpy as np
 import pytest
 
+from accel.host.devices import schedules
 from accel.ir.format import Format
 from accel.ir.program import Port, Program, kernels
 from accel.opencl.cpu import maps
@@ -8,6 +11,12 @@ from accel.opencl.planning import CPU_DIALECTS, GPU_DIALECTS
 
 QUICK = ["cpu avx512-vnni", "cpu avx2", *(f"opencl {dialect}" for dialect in GPU_DIALECTS)]
 FULL = ["cpu avx512", "cpu vectors", *(f"opencl {dialect}" for dialect in CPU_DIALECTS)]
+
+
+@pytest.fixture(autouse=True)
+def no_kept_schedules(monkeypatch):
+    """These tests steer the planners, which a schedule from the cache would pass by."""
+    monkeypatch.setattr(schedules, "FEWEST_KERNELS", math.inf)
 
 
 @pytest.fixture(params=[*QUICK, *(pytest.param(each, marks=pytest.mark.full) for each in FULL)])

@@ -14,18 +14,11 @@ from accel.ir.expr import Expr, apply, const, load, rewrite
 from accel.ir.primitives import ADD, MUL
 from accel.ir.program import Kernel
 from accel.ir.view import Buffer, View
+from accel.opencl.source import UnsignedShorts
 from accel.opencl.values import BITS, kind_holding
 
 MOST_TAPS = 9
 """Those of a 3 x 3 filter."""
-
-
-class _UnsignedShorts(Buffer):
-    """Other backends keep such values in 32 bits."""
-
-    @property
-    def dtype(self) -> np.dtype:
-        return np.dtype(np.uint16)
 
 
 _narrowed: WeakKeyDictionary[Buffer, Buffer] = WeakKeyDictionary()
@@ -33,9 +26,9 @@ _narrowed: WeakKeyDictionary[Buffer, Buffer] = WeakKeyDictionary()
 
 def stored(buffer: Buffer) -> Buffer:
     """The buffer as a processor keeps it."""
-    if kind_holding(buffer.low, buffer.high, 8) != "ushort" or isinstance(buffer, _UnsignedShorts):
+    if kind_holding(buffer.low, buffer.high, 8) != "ushort" or isinstance(buffer, UnsignedShorts):
         return buffer
-    return _narrowed.setdefault(buffer, _UnsignedShorts(**vars(buffer)))
+    return _narrowed.setdefault(buffer, UnsignedShorts(**vars(buffer)))
 
 
 def narrowed(kernel: Kernel) -> Kernel:

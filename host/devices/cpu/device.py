@@ -10,12 +10,11 @@ from accel.host.devices.cpu.compiler import CURE, Library, compiled, find_clang
 from accel.host.devices.cpu.pool import process_pool
 from accel.host.devices.cpu.session import CpuSession
 from accel.host.devices.generated import asked_dialect, check_room, chosen_dialect
+from accel.host.devices.schedules import schedule_for
 from accel.host.devices.session import Session
 from accel.ir.program import Program
 from accel.opencl.cpu.module import CpuModule
-from accel.opencl.cpu.planner import CpuPlanner
 from accel.opencl.planning import GPU_DIALECTS, Machine
-from accel.opencl.schedule import Schedule
 from accel.opencl.source import library
 
 OPENCL_C = ("-x", "cl", "-cl-std=CL1.2", "-cl-no-stdinc", "-fno-semantic-interposition")
@@ -57,7 +56,7 @@ class CpuDevice(Device):
         return compiled(self.clang, source, (*self._pool.flags[self.dialect], *OPENCL_C))
 
     def load_whole(self, program: Program) -> Session:
-        schedule = Schedule(program, CpuPlanner(Machine(self.dialect, self.units)))
+        schedule = schedule_for(program, Machine(self.dialect, self.units))
         check_room(self.name, schedule.arena.size, self.largest_allocation)
         module = CpuModule(schedule)
         try:

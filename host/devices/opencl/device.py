@@ -9,12 +9,10 @@ from accel.host.devices.base import Device
 from accel.host.devices.generated import asked_dialect, check_room, chosen_dialect
 from accel.host.devices.opencl.drivers import check_not_forked, find_device, is_nvidia
 from accel.host.devices.opencl.session import OpenCLSession
+from accel.host.devices.schedules import schedule_for
 from accel.host.devices.session import Session
 from accel.ir.program import Program
-from accel.opencl.cpu.planner import CpuPlanner
-from accel.opencl.gpu.planner import GpuPlanner
 from accel.opencl.planning import Machine
-from accel.opencl.schedule import Schedule
 
 MOST_LOCAL_BYTES = 48 << 10
 """What NVIDIA's driver lets a kernel declare."""
@@ -56,8 +54,7 @@ class OpenCLDevice(Device):
 
     def load_whole(self, program: Program) -> Session:
         check_not_forked()
-        machine = self.machine
-        schedule = Schedule(program, CpuPlanner(machine) if machine.is_cpu else GpuPlanner(machine))
+        schedule = schedule_for(program, self.machine)
         check_room(self.name, schedule.arena.size, self.largest_allocation)
         try:
             return OpenCLSession(program, schedule, self.context, self.name)

@@ -1,0 +1,69 @@
+"""What takes long to work out, kept in the user's cache for later processes.
+
+An entry is a `.accel` file, so it has a checksum and holds no code. Its key covers the source of the code
+that made it. An entry that is missing, damaged or cannot be written costs only time.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import accel
+from accel import store
+from accel.errors import InputError
+from accel.files import cache_folder
+
+MOST_BYTES = 256 << 20
+"""Of the entries of one kind. Those that were used longest ago make room."""
+
+_SOURCE_SUFFIXES = (".py", ".cl")
+
+
+@functools.cache
+def source_digest(*packages: str) -> str:
+    """The hash of all the source in some of accel's packages, such as `ir`."""
+    result = hashlib.sha256()
+    for package in packages:
+        for folder, inner, names in os.walk(Path(accel.__file__).parent / package):
+            inner[:] = sorted(name for name in inner if name != "__pycache__")
+            for name in sorted(names):
+                if name.endswith(_SOURCE_SUFFIXES):
+                    with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                        result.update(name.encode() + b"\0" + file.read() + b"\0")
+    return result.hexdigest()
+
+
+def find(kind: str, key: str) -> store.Stored | None:
+    """The entry that `keep` was given, if it is there and whole."""
+    with suppress(OSError, InputError):
+        path = cache_folder(kind) / f"{key}.accel"
+        # The key is under the checksum, so that one entry cannot pass for another.
+        entry = store.load(path, f"{kind} {key}")
+        with suppress(OSError):
+            os.utime(path)
+        return entry
+    return None
+
+
+def keep(kind: str, key: str, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Store an entry under a key, which is a hash in hexadecimal."""
+    with suppress(OSError, InputError):
+        folder = cache_folder(kind)
+        store.save(folder / f"{key}.accel", store.Stored(f"{kind} {key}", description, arrays))
+        _make_room(folder)
+
+
+def _make_room(folder: Path) -> None:
+    entries = [(path.stat(), path) for path in folder.glob("[!.]*.accel")]
+    total = 0
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        total += status.st_size
+        if total > MOST_BYTES:
+            path.unlink(missing_ok=True)
