@@ -22,6 +22,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 AnyHost = TypeVar("AnyHost", bound=Host)
 
+_LOOK_SECONDS = 0.2
+"""The longest wait for a result before looking for newcomers again."""
+
 _thread = threading.local()
 
 
@@ -40,10 +43,11 @@ def spread(
     job: Callable[[AnyHost], AbstractContextManager[Callable[[Item], Result]]],
     items: Sequence[Item],
     announce: Callable[[list[AnyHost]], None] = lambda devices: None,
+    newcomers: Callable[[], Sequence[tuple[AnyHost, float]]] | None = None,
 ) -> Iterator[tuple[int, Result]]:
     """Each item's place and result, as they finish. After a failure, those under way still finish.
 
-    `announce` gets the devices that take part.
+    `announce` gets the devices that take part. While items wait, `newcomers` is asked for more devices.
     """
     waiting, fastest = deque(enumerate(items)), max(rate for _, rate in rates)
     finished: queue.SimpleQueue[tuple[int, Any] | None] = queue.SimpleQueue()
@@ -69,27 +73,46 @@ def spread(
         finally:
             finished.put(None)
 
-    # Every device gets its first thread before any gets a second.
-    slots = [
-        (device, rate)
-        for slot in range(max(device.concurrency for device, _ in rates))
-        for device, rate in rates
-        if slot < device.concurrency
-    ]
-    assignments = [(device, rate, assigned) for device, rate in slots if (assigned := take(rate))]
-    announce([device for device, *_ in assignments])
-    if len(assignments) == 1 and (len(slots) == 1 or not waiting):
+    def assign(joining: Sequence[tuple[AnyHost, float]]) -> list[tuple[AnyHost, float, tuple[int, Item]]]:
+        """Every device gets an item for its first thread before any gets one for its second."""
+        slots = [
+            (device, rate)
+            for slot in range(max(device.concurrency for device, _ in joining))
+            for device, rate in joining
+            if slot < device.concurrency
+        ]
+        assignments = [(device, rate, assigned) for device, rate in slots if (assigned := take(rate))]
+        announce([device for device, *_ in assignments])
+        return assignments
+
+    def start(assignments: Sequence[tuple[AnyHost, float, tuple[int, Item]]]) -> None:
+        for each in assignments:
+            threads.append(threading.Thread(target=work, args=each, daemon=True))
+            threads[-1].start()
+
+    first = assign(rates)
+    is_only_thread = sum(device.concurrency for device, _ in rates) == 1 and newcomers is None
+    if len(first) == 1 and (is_only_thread or not waiting):
         # In this thread, Ctrl-C also reaches a device that is running.
-        with assignments[0][0].hosting(job) as function:
-            for place, item in [assignments[0][2], *waiting]:
+        with first[0][0].hosting(job) as function:
+            for place, item in [first[0][2], *waiting]:
                 yield place, function(item)
         return
-    threads = [threading.Thread(target=work, args=each, daemon=True) for each in assignments]
+    threads: list[threading.Thread] = []
+    ended = 0
     try:
-        for thread in threads:
-            thread.start()
-        for _ in threads:
-            yield from iter(finished.get, None)
+        start(first)
+        while ended < len(threads):
+            if newcomers and waiting and (joining := newcomers()):
+                start(assign(joining))
+            try:
+                result = finished.get(timeout=_LOOK_SECONDS if newcomers else None)
+            except queue.Empty:
+                continue
+            if result is None:
+                ended += 1
+            else:
+                yield result
     finally:
         abandoned.set()
         for thread in filter(threading.Thread.is_alive, threads):

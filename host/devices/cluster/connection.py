@@ -63,6 +63,19 @@ def local_cluster(workers: int) -> LocalCluster:
     )
 
 
+@contextmanager
+def _reporting_a_lost_scheduler(*signs: type[Exception]) -> Iterator[None]:
+    from distributed import CancelledError
+    from distributed.comm import CommClosedError
+
+    expected: tuple[type[BaseException], ...] = (CancelledError, CommClosedError, *signs)
+    try:
+        yield
+    except expected as error:
+        raise DeviceError(f"the connection to the scheduler was lost ({error})") from None
+
+
+@_reporting_a_lost_scheduler(OSError)
 def workers_of(client: Client) -> list[str]:
     """The workers' addresses, once there is one."""
     deadline = time.monotonic() + PATIENCE
@@ -75,10 +88,10 @@ def workers_of(client: Client) -> list[str]:
     return found
 
 
+@_reporting_a_lost_scheduler()
 def call(client: Client, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function on a worker or, if that one is lost, on another."""
-    from distributed import CancelledError, KilledWorker
-    from distributed.comm import CommClosedError
+    from distributed import KilledWorker
 
     try:
         # Dask would search bare arguments for tasks, and take their tuples and dataclasses apart.
@@ -94,5 +107,3 @@ def call(client: Client, worker: str, function: Callable[..., Any], *arguments: 
                 workers_of(client)
     except KilledWorker:
         raise DeviceError("every worker that tried one of the tasks died; see the workers' logs") from None
-    except (CancelledError, CommClosedError) as error:
-        raise DeviceError(f"the connection to the scheduler was lost ({error})") from None

@@ -1,161 +1,83 @@
-"""A worker's device, seen from the client. The client keeps every state, so a lost worker loses nothing."""
+"""A scheduler's workers as one device, whose members come and go."""
 
 from __future__ import annotations
 
-import secrets
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 
 from accel.engine.config import EngineConfig
-from accel.errors import InputError
+from accel.errors import AccelError, InputWarning
 from accel.host.devices.base import Device, Job
 from accel.host.devices.cluster import worker
-from accel.host.devices.cluster.connection import call, connected, workers_of
+from accel.host.devices.cluster.connection import connected, workers_of
+from accel.host.devices.cluster.elastic import ElasticSession
+from accel.host.devices.cluster.remote import RemoteDevice
 from accel.host.devices.group.device import DeviceGroup
-from accel.host.devices.session import Closing, KernelProfile, Outcome, Session
-from accel.host.devices.spreading import Item, Result
+from accel.host.devices.session import Session
+from accel.host.devices.spreading import Item, Result, spread
 from accel.ir.program import Program
-from accel.ir.serialise import decode, encode
-from accel.ir.view import Buffer
 
-if TYPE_CHECKING:
-    from distributed import Client
+LOOK_SECONDS = 0.5
+"""The scheduler is asked for its workers at most this often."""
 
 
 class Cluster(DeviceGroup):
-    """One device on each of a scheduler's workers."""
+    """One device on each of a scheduler's workers, also on those that join later."""
 
     def __init__(self, scheduler: str, backend: str | None, engine: EngineConfig | None) -> None:
         with ExitStack() as stack:
             self.client = stack.enter_context(connected(scheduler))
-            chosen = worker.Backend(backend, engine)
-            super().__init__(
-                [RemoteDevice(self.client, address, chosen) for address in workers_of(self.client)]
-            )
+            self._backend = worker.Backend(backend, engine)
+            self._workers: dict[str, Device | None] = {
+                address: RemoteDevice(self.client, address, self._backend)
+                for address in workers_of(self.client)
+            }
+            super().__init__(list(filter(None, self._workers.values())))
+            self._looked, self._looking = time.monotonic(), threading.Lock()
             self._stack = stack.pop_all()
+
+    def current_members(self) -> list[Device]:
+        """The members, after taking in the workers that have joined and dropping those that have left."""
+        with self._looking:
+            if time.monotonic() >= self._looked + LOOK_SECONDS:
+                self._workers = {
+                    address: self._workers[address] if address in self._workers else self._admitted(address)
+                    for address in workers_of(self.client)
+                }
+                if members := list(filter(None, self._workers.values())):
+                    self._set_members(members)
+                self._looked = time.monotonic()
+            return self.members
+
+    def _admitted(self, address: str) -> Device | None:
+        """A late worker that cannot take part must not end a run that goes well without it."""
+        try:
+            return RemoteDevice(self.client, address, self._backend)
+        except (AccelError, ImportError) as error:
+            warnings.warn(f"the worker at {address} is not used: {error}", InputWarning, stacklevel=1)
+            return None
+
+    def load_whole(self, program: Program) -> Session:
+        return ElasticSession(program, super().load_whole, self.current_members)
+
+    def each(self, job: Job[Item, Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
+        self.current_members()
+        if len(items) == 1:
+            return super().each(job, items)
+        rates = dict(self._rates())
+
+        def newcomers() -> list[tuple[Device, float]]:
+            """The others are too busy for a fair measurement, so a new kind counts as the slowest."""
+            slowest = min(rates.values())
+            by_kind = {member.name: rate for member, rate in rates.items()}
+            joined = [(x, by_kind.get(x.name, slowest)) for x in self.current_members() if x not in rates]
+            rates.update(joined)
+            return joined
+
+        return spread(list(rates.items()), job, items, self._note_used, newcomers)
 
     def close(self) -> None:
         self._stack.close()
-
-
-class RemoteDevice(Device):
-    def __init__(self, client: Client, address: str, backend: worker.Backend) -> None:
-        self.client, self.address, self.backend = client, address, backend
-        name, self.memory, self.prefers_batches, self.config = call(client, address, worker.describe, backend)
-        self.name = f"{name} on a worker"
-
-    def load_whole(self, program: Program) -> Session:
-        return RemoteSession(self, program)
-
-    def hosting(self, job: Job[Item, Result]) -> _RemoteJob:
-        return _RemoteJob(self, job)
-
-
-class _RemoteJob(Closing):
-    def __init__(self, device: RemoteDevice, job: Job[Any, Any]) -> None:
-        self._device, self._job, self._key, self._calls = device, job, secrets.token_hex(16), 0
-
-    def __call__(self, item: Any, afresh: Any = None) -> Any:
-        """`afresh` stands in for the item on a worker that has missed an earlier one."""
-        device = self._device
-        serve = partial(
-            call, device.client, device.address, worker.serve, device.backend, self._key, self._calls
-        )
-        is_set_up = self._calls > 0
-        self._calls += 1
-        answer = serve(None, item) if is_set_up else None
-        device.address, result = answer or serve(self._job, afresh or item)
-        return result
-
-    def close(self) -> None:
-        from distributed import fire_and_forget
-
-        device, client = self._device, self._device.client
-        if self._calls and client.status == "running":
-            with suppress(OSError):
-                fire_and_forget(
-                    client.submit(worker.drop, self._key, workers=[device.address], allow_other_workers=True)
-                )
-        self._key, self._calls = secrets.token_hex(16), 0
-
-
-@dataclass(frozen=True)
-class _Run:
-    uploads: dict[str, np.ndarray]
-    repeat: int
-    profiled: bool
-
-
-@contextmanager
-def _running(
-    description: Mapping[str, Any], arrays: Mapping[str, np.ndarray], device: Device
-) -> Iterator[Callable[[_Run], Outcome]]:
-    program = decode(description, arrays)
-    changing = [*program.named("output"), *program.named("state")]
-    with device.load(program) as session:
-
-        def run(order: _Run) -> Outcome:
-            for name, values in order.uploads.items():
-                session.upload(name, values)
-            return session.outcome(changing, order.repeat, profiled=order.profiled)
-
-        yield run
-
-
-class RemoteSession(Session):
-    """A run is one task, which carries what has changed and brings back the outputs and states."""
-
-    def __init__(self, device: RemoteDevice, program: Program) -> None:
-        super().__init__(program)
-        self._job: _RemoteJob | None = device.hosting(partial(_running, *encode(program)))
-        self._names = {port.buffer: name for name, port in program.ports.items()}
-        self._arrays: dict[str, np.ndarray] = {}
-        self._changed: set[str] = set()
-        self._saturated = 0
-
-    def _upload(self, buffer: Buffer, values: np.ndarray) -> None:
-        name = self._names[buffer]
-        self._arrays[name] = values.reshape(self.program.ports[name].shape).copy()
-        self._changed.add(name)
-
-    def _download(self, buffer: Buffer) -> np.ndarray:
-        held = self._arrays.get(self._names[buffer])
-        return buffer.initial() if held is None else held.flatten()
-
-    def _saturations(self) -> int:
-        return self._saturated
-
-    def _order(self, repeat: int, *, profiled: bool) -> list[KernelProfile]:
-        if self._job is None:
-            raise InputError("the session is closed")
-        news = {name: self._arrays[name] for name in self._changed}
-        outputs = self.program.named("output")
-        everything = {name: values for name, values in self._arrays.items() if name not in outputs}
-        orders = [_Run(each, repeat, profiled) for each in (news, everything)]
-        try:
-            changed, saturated, profile = self._job(*orders)
-        except BaseException:
-            # The worker may have taken the step, or part of it.
-            self._job.close()
-            raise
-        self._arrays |= changed
-        self._changed.clear()
-        self._saturated += saturated
-        return profile
-
-    def _execute(self, repeat: int) -> None:
-        if repeat > 0:
-            self._order(repeat, profiled=False)
-
-    def _profile(self) -> list[KernelProfile]:
-        return self._order(1, profiled=True)
-
-    def close(self) -> None:
-        if self._job:
-            self._job.close()
-        self._job = None

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cached_property
 
 from accel.errors import InputError
 from accel.host.devices.base import Device, Job
@@ -49,23 +48,31 @@ class DeviceGroup(Device):
             len(weights) != len(members) or not all(0 < x < math.inf for x in weights)
         ):
             raise InputError(f"a group of {len(members)} needs as many positive weights, not {list(weights)}")
-        self.members, self.weights = list(members), None if weights is None else list(weights)
+        self.weights = None if weights is None else list(weights)
+        self.used: set[Device] = set()
+        self._measured: dict[Device, Speed] = {}
+        self._set_members(members)
+
+    def _set_members(self, members: Sequence[Device]) -> None:
+        self.members = list(members)
         self.memory = min(member.memory for member in members)
         self.prefers_batches = all(member.prefers_batches for member in members)
         self.is_gpu = any(member.is_gpu for member in members)
-        self.used: set[Device] = set()
         self._note_used([])
 
-    @cached_property
+    @property
     def speeds(self) -> dict[Device, Speed]:
-        """The fastest first. All are measured at once, as they will run."""
-        if self.weights or len(self.members) == 1:
+        """The fastest first. Members are measured once, and side by side, as they will run."""
+        members = self.members
+        if self.weights or len(members) == 1:
             weights = self.weights or [1]
             found = [Speed.nominal(weight / max(weights)) for weight in weights]
         else:
-            with ThreadPoolExecutor(len(self.members)) as pool:
-                found = list(pool.map(measure, self.members))
-        return dict(sorted(zip(self.members, found), key=lambda each: -each[1].rate))
+            if unknown := [member for member in members if member not in self._measured]:
+                with ThreadPoolExecutor(len(unknown)) as pool:
+                    self._measured.update(zip(unknown, pool.map(measure, unknown)))
+            found = [self._measured[member] for member in members]
+        return dict(sorted(zip(members, found), key=lambda each: -each[1].rate))
 
     def _note_used(self, members: Sequence[Device]) -> None:
         self.used.update(members)
@@ -87,9 +94,10 @@ class DeviceGroup(Device):
         Raises:
             NoRoomError: The program stays whole, and does not fit the fastest member.
         """
-        least = 0 if self.weights else _LEAST_SHARE * max(speed.rate for speed in self.speeds.values())
-        members = [member for member, speed in self.speeds.items() if speed.rate >= least]
-        speeds = [self.speeds[member] for member in members]
+        known = self.speeds
+        least = 0 if self.weights else _LEAST_SHARE * max(speed.rate for speed in known.values())
+        members = [member for member, speed in known.items() if speed.rate >= least]
+        speeds = [known[member] for member in members]
         plan = for_speed(program, speeds, insist=bool(self.weights)) if len(members) > 1 else []
         if is_whole(plan):
             self._note_used(members[:1])
@@ -110,12 +118,13 @@ class DeviceGroup(Device):
         """
         if len(items) == 1:
             return spread([(self, 1)], job, items)
+        return spread(self._rates(), job, items, self._note_used)
+
+    def _rates(self) -> list[tuple[Device, float]]:
         if not self.weights and len({member.name for member in self.members}) == 1:
             # Taking turns evens out devices of one kind, so they need not be measured.
-            rates = [(member, 1.0) for member in self.members]
-        else:
-            rates = [(member, speed.rate) for member, speed in self.speeds.items()]
-        return spread(rates, job, items, self._note_used)
+            return [(member, 1.0) for member in self.members]
+        return [(member, speed.rate) for member, speed in self.speeds.items()]
 
     def close(self) -> None:
         """Close every member."""

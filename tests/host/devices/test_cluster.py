@@ -1,18 +1,27 @@
+import json
 import os
 import signal
 import socket
+import subprocess
 import sys
+import time
+from contextlib import nullcontext
 from subprocess import PIPE
 
 import numpy as np
 import psutil
 import pytest
+from distributed import Event, LocalCluster, get_worker
 
 import accel
 from accel import DeviceError, DeviceGroup, InputError, cortex
 from accel.host.actions.export.folder import export_features
 from accel.host.devices.cluster import connection
 from accel.host.devices.reference import NumpyDevice
+from accel.host.devices.split import SplitSession
+from accel.partition.planning import Speed
+from benchmarks import namespaces
+from tests.support.manual import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +104,100 @@ def test_a_state_outlives_the_worker_that_held_it(halves):
         os.kill(client.run(os.getpid)[group.members[0].address], signal.SIGKILL)
         session.run(5)
         assert session.read("total") == 21
+
+
+@pytest.fixture
+def growing(monkeypatch):
+    """A device on one worker, and the cluster that can add more. Workers are threads here, to start fast."""
+    monkeypatch.setattr("accel.host.devices.cluster.device.LOOK_SECONDS", 0)
+    unseen = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(
+            n_workers=1,
+            threads_per_worker=1,
+            processes=False,
+            protocol="tcp",
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs=unseen,
+        ) as workers,
+        accel.open_device("numpy", scheduler=workers.scheduler_address) as device,
+    ):
+        yield device, workers
+
+
+def test_a_late_worker_takes_waiting_items(growing):
+    device, workers = growing
+    # Item 1 holds the first worker back until the second has joined.
+    joined = Event(client=device.client)
+
+    def where(item):
+        if item == 1:
+            Event(joined.name).wait(60)
+        return get_worker().address
+
+    found = {}
+    for place, address in device.each(lambda device: nullcontext(where), range(12)):
+        found[place] = address
+        if place == 0:
+            workers.scale(2)
+            device.client.wait_for_workers(2)
+            joined.set()
+    assert sorted(found) == list(range(12))
+    assert len(set(found.values())) == 2 and device.name == "2 x numpy on a worker"
+
+
+def test_an_open_session_is_cut_anew_as_workers_come_and_go(growing, monkeypatch):
+    device, workers = growing
+    # Workers this slow make every cut worth while.
+    monkeypatch.setattr("accel.host.devices.group.device.measure", lambda member: Speed(1, 0, 0))
+    total, step = (
+        accel.state("total", np.zeros(64), accel.Format(8)),
+        accel.input("step", (64,), accel.Format(8)),
+    )
+    program = accel.Graph(updates={total: total + step}).compile()
+    with device.load(program) as session, NumpyDevice().load(program) as expected:
+        for each in (session, expected):
+            each.write("step", np.arange(64))
+        for count in (1, 2, 1):
+            workers.scale(count)
+            while len(device.client.nthreads()) != count:
+                time.sleep(0.01)
+            session.run(3), expected.run(3)
+            assert isinstance(session.inner, SplitSession) == (count == 2)
+            assert session.read("total").tolist() == expected.read("total").tolist()
+            assert session.saturations == expected.saturations > 0
+
+
+def test_a_late_worker_without_the_backend_is_left_out(growing, monkeypatch):
+    device, workers = growing
+    monkeypatch.setattr("accel.host.devices.cluster.worker.__version__", "0.0.1")
+    workers.scale(2)
+    device.client.wait_for_workers(2)
+    with pytest.warns(accel.InputWarning, match="is not used: a worker has accel 0.0.1"):
+        assert len(device.current_members()) == 1
+
+
+@pytest.mark.full
+def test_a_lost_scheduler_is_a_device_error(growing):
+    device, workers = growing
+    workers.close()
+    with pytest.raises(DeviceError, match="scheduler was lost"):
+        list(device.each(lambda device: nullcontext(abs), range(3)))
+
+
+@pytest.mark.full
+def test_a_cluster_over_network_namespaces_loses_and_gains_workers():
+    if reason := namespaces.why_not():
+        pytest.skip(reason)
+    line = [sys.executable, "-m", "benchmarks.cluster", "--workers", "2", "--clips", "16", "--json"]
+    result = subprocess.run(line, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    runs = json.loads(result.stdout)
+    for work in ("features", "training"):
+        alone, *others = [run for run in runs if run["work"] == work]
+        assert alone["workers"] == "no cluster" and {run["digest"] for run in others} == {alone["digest"]}
+        assert others[-1]["late_worker_used"]
 
 
 def test_commands_take_a_scheduler_and_relative_paths(command, tmp_path, monkeypatch, address, clips, model):
