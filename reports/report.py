@@ -13,16 +13,21 @@ from accel.compiler.image import compile_program
 from accel.engine.commands import WORD_BYTES, Unit
 from accel.engine.config import EngineConfig
 from accel.engine.registers import Activity
+from accel.errors import InputError
 from accel.hdl.boards.board import Board
 from accel.ir.program import Program, kernels
 from accel.reports.arguments import paired, require_work
+from accel.reports.energy import load_energy_table
+from accel.reports.energy.engine import engine_bill
+from accel.reports.layers import layer_of
 from accel.reports.resources import predict_blocks, predict_resources
 from accel.reports.search import advice
 from accel.reports.search.space import doublings
 from accel.reports.search.trials import Trials, cropped
 from accel.reports.system import memory_model, system_times
 from accel.timing import MemoryModel, Prediction, predict
-from accel.timing.usage import TRAFFIC, buffer_words
+from accel.timing.prediction import TRAFFIC
+from accel.timing.usage import buffer_words
 
 STALLS = [activity.name.lower() for activity in Activity if activity is not Activity.ARRAY]
 PREDICTED = (
@@ -36,6 +41,9 @@ PREDICTED = (
     "resources",
     "system",
     "changes",
+    "per_second",
+    "energy",
+    "kinds",
 )
 
 
@@ -48,6 +56,8 @@ def performance_report(
     advise: bool = True,
     host_seconds: float | None = None,
     prepare_seconds: float | None = None,
+    energy_table: str | Path | Mapping[str, Any] | None = None,
+    samples: int = 1,
     workers: int = 0,
 ) -> dict[str, Any]:
     """Predict a program's cycles, resources and speed-up on an engine and a board, without RTL.
@@ -62,11 +72,14 @@ def performance_report(
         host_seconds: The host's measured time for a run without the engine, in place of the board's assumed
             rate.
         prepare_seconds: Likewise, its time to prepare a run's inputs.
+        energy_table: A TOML file or a mapping, whose figures replace the default prices of energy.
+        samples: How many samples a run of the program takes.
         workers: Further processes for the doublings, on Linux.
 
     Returns:
         What `accel report --json` predicts, as plain data. `summary` is a sentence on what limits the design.
         `cycles` are those of the simulated memory, as `accel sim` counts them; `system` has the board's.
+        `per_second` counts samples, and `energy` is the joules of one.
 
     Raises:
         InputError: If the program computes nothing or does not fit the engine's memory, or if the engine, the
@@ -80,6 +93,9 @@ def performance_report(
     """
     require_work(program)
     config, board = paired(engine, board)
+    table = load_energy_table(energy_table)
+    if type(samples) is not int or samples < 1:
+        raise InputError(f"samples must be a whole number from 1 up, not {samples!r}")
     options = doublings(config) if advise else {}
     part, shares = cropped(program)
     # A cropped program is tried on this engine too, and only the ratios are used.
@@ -120,7 +136,18 @@ def performance_report(
     if (stage := system["limit"]) != "engine":
         share = system["stages"][stage] / system["seconds"]
         sentence += f" On {board.name}, the {stage} takes longer than the engine: {share:.0%} of a run."
+    seconds, bill = system["stages"]["engine"], engine_bill(image, prediction.events, table)
+    for layer, joules in zip(layers, bill.by_layer.tolist()):
+        layer["energy"] = (
+            joules + table.static_watts * seconds * layer["cycles"] / total["cycles"]
+        ) / samples
+    by_kind = _by_kind(layers, config)
     return total | {
+        **bill.figures(seconds, samples),
+        "samples": samples,
+        "per_second": samples / seconds,
+        "kinds": {row["kind"]: row["cycles"] for row in by_kind},
+        "by_kind": by_kind,
         "summary": sentence,
         "limit": limit,
         "changes": changes,
@@ -168,5 +195,19 @@ def _layers(
     layers = []
     for place, (kernel, times) in enumerate(kernels(program.steps)):
         macs = round(kernel.macs * times * useful.get(kernel.name, 1))
-        layers.append({"name": kernel.name} | _figures(config, macs, prediction, slice(place, place + 1)))
+        layer = layer_of(kernel)
+        names = {"label": layer.label, "name": kernel.name, "kind": layer.kind}
+        layers.append(names | _figures(config, macs, prediction, slice(place, place + 1)))
     return layers
+
+
+def _by_kind(layers: list[dict[str, Any]], config: EngineConfig) -> list[dict[str, Any]]:
+    """The sums over the layers of each kind, the slowest first."""
+    rows = []
+    for kind in dict.fromkeys(layer["kind"] for layer in layers):
+        own = [layer for layer in layers if layer["kind"] == kind]
+        row = {name: sum(layer[name] for layer in own) for name in ("cycles", "macs", "energy")}
+        stalls = {cause: sum(layer["stalls"][cause] for layer in own) for cause in own[0]["stalls"]}
+        utilization = row["macs"] / (config.multipliers * max(row["cycles"], 1))
+        rows.append({"kind": kind, "layers": len(own), **row, "utilization": utilization, "stalls": stalls})
+    return sorted(rows, key=lambda row: -row["cycles"])

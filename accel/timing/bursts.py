@@ -19,6 +19,9 @@ ROW_CYCLES = 2
 ROWS_AHEAD = 2
 """Rows that the sequencer has emitted while an earlier one still waits for the port."""
 
+ROWS_AT_ONCE = 1 << 16
+"""About as many rows are expanded together, where all of a basic block's are needed."""
+
 SCATTER = 2531
 """Its multiples spread evenly, and in no simple order, modulo any power of two up to a page."""
 
@@ -106,6 +109,17 @@ def bursts(config: EngineConfig, commands: Commands, part: slice, *, storing: bo
     awaited = np.bincount(held_by[closing], minlength=len(row) + 1)[1:] > 0
     columns = (command + 1, words, beats, slack, delay[row], held_by, closing, awaited)
     return list(map(Burst._make, rows_of(*columns)))
+
+
+def port_words(config: EngineConfig, commands: Commands) -> np.ndarray:
+    """Each command's port words. They are exact, unless a gather's offsets decide its rows' alignment."""
+    word, span, words = config.port_bytes, commands.field("span"), np.zeros(len(commands), np.int64)
+    rows = np.cumsum(commands.turns)
+    edges = rows.searchsorted(np.arange(ROWS_AT_ONCE, rows[-1] if len(rows) else 0, ROWS_AT_ONCE)).tolist()
+    for part in map(slice, [0, *edges], [*edges, len(commands)]):
+        command, address = _row_addresses(commands, part)
+        words[part] = np.bincount(command, (address % word + span[part][command]) // word + 1)
+    return words
 
 
 def average_traffic(config: EngineConfig, commands: Commands) -> tuple[np.ndarray, np.ndarray]:

@@ -1,16 +1,15 @@
-"""What each kernel of a basic block moves across the port, and how much it uses of the on-chip memories."""
+"""How much each kernel of a basic block uses of the on-chip memories."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from accel.engine.commands import TRANSFER_LEVELS, WORD_BYTES, Memory, Unit, capacity, plane_distance
+from accel.engine.commands import TRANSFER_LEVELS, Memory, Unit, capacity, plane_distance
 from accel.engine.config import EngineConfig
 from accel.timing.blocks import BasicBlock, Commands
-from accel.timing.bursts import average_traffic, dealing
+from accel.timing.bursts import dealing
 from accel.timing.trace import covered
 
-TRAFFIC = ("load", "store", "commands")
 LOADED = (Memory.A, Memory.B, Memory.X, Memory.Y, Memory.Z)
 APART = 1 << 20
 """More words than any memory has."""
@@ -36,30 +35,19 @@ def _extents(config: EngineConfig, commands: Commands) -> np.ndarray:
     return np.column_stack([np.minimum(first, last), np.maximum(first, last) + row])
 
 
-def usage(basic_block: BasicBlock) -> tuple[np.ndarray, np.ndarray]:
-    """For each kernel and for what follows the last: bytes by `TRAFFIC`, and words by `buffer_words`."""
-    config, (loads, _, lanes, stores) = basic_block.config, basic_block.units
+def usage(basic_block: BasicBlock) -> np.ndarray:
+    """For each kernel and for what follows the last, words by `buffer_words`."""
+    config = basic_block.config
+    loads, lanes, stores = (basic_block.units[unit] for unit in (Unit.LOAD, Unit.LANES, Unit.STORE))
     count = len(basic_block.last_stores) + 1
     kernel = {
         unit: np.repeat(np.arange(count), np.diff(edges)) for unit, edges in basic_block.kernels.items()
     }
 
-    def summed(unit: Unit, values: np.ndarray) -> np.ndarray:
-        return np.bincount(kernel[unit], values, count)
-
     def written(unit: Unit, extents: np.ndarray, chosen: np.ndarray | slice) -> np.ndarray:
         """The words that lie in any extent. Kernels are set apart, so that one sweep serves all."""
         apart = (extents + APART * kernel[unit][:, None])[chosen]
         return np.diff(covered(apart, APART * np.arange(count + 1))).astype(np.int64)
-
-    traffic = [
-        config.port_bytes
-        * summed(unit, average_traffic(config, commands)[1] * (1 - commands.optional("local")))
-        for unit, commands in ((Unit.LOAD, loads), (Unit.STORE, stores))
-    ]
-    traffic.append(
-        WORD_BYTES * np.sum([summed(unit, basic_block.units[unit].lengths) for unit in Unit], axis=0)
-    )
 
     filled, memory = _extents(config, loads), loads.field("memory")
     rows = lanes.turns // np.where(lanes.field("reduce"), lanes.group, 1)
@@ -67,4 +55,4 @@ def usage(basic_block: BasicBlock) -> tuple[np.ndarray, np.ndarray]:
     used = [written(Unit.LOAD, filled, memory == each) for each in LOADED]
     used.append(written(Unit.STORE, _extents(config, stores), slice(None)))
     used.append(np.add(*(written(Unit.LANES, sums, lanes.field(f"to_sum{half}") == 1) for half in (0, 1))))
-    return np.column_stack(traffic), np.column_stack(used)
+    return np.column_stack(used)

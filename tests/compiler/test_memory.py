@@ -9,7 +9,7 @@ import accel
 from accel.compiler.image import compile_program
 from accel.compiler.memory import _on_chip
 from accel.timing import predict
-from accel.timing.usage import TRAFFIC
+from accel.timing.prediction import TRAFFIC
 from tests.support.checks import assert_identical
 from tests.support.engines import SMALL_PACKED
 

@@ -22,6 +22,9 @@ Jobs = Annotated[
     int | None, typer.Option(min=1, max=256, help="Processes to use, on Linux. Default: one for each core.")
 ]
 BoardEngine = Annotated[str | None, typer.Option(help="A preset or a TOML file. Default: the board's own.")]
+EnergyFile = Annotated[
+    Path | None, typer.Option("--energy", help="A TOML file of your own prices of energy.")
+]
 BOARD_HELP = "A board's name, such as ulx3s, ecpix5 or pynq-z2, or its .py or TOML file."
 
 MEASURED_OPERATIONS = 500_000_000
@@ -42,6 +45,11 @@ def worker_count(jobs: int | None) -> int:
     """Processes besides this one. For a single job there are none."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
     return 0 if (jobs or cores) == 1 else jobs or cores
+
+
+def samples_in_a_run(target: Target) -> int:
+    shapes = [port.shape for port in target.program.named("input").values() if port.shape]
+    return max(shape[0] for shape in shapes) if target.separate_rows else 1
 
 
 def _measured(target: Target, asked: bool | None, for_page: bool) -> dict[str, Any]:
@@ -133,6 +141,7 @@ def report(
     prepare_seconds: Annotated[
         float | None, typer.Option(help="The host's time to prepare a run's inputs. Default: from the board.")
     ] = None,
+    energy_file: EnergyFile = None,
     advice: Annotated[
         bool, typer.Option(help="Run the model on each doubling of a part of the engine.")
     ] = True,
@@ -158,7 +167,9 @@ def report(
     chosen = chosen_board(chosen, clock_mhz)
     target = load_target(name, seed=seed, input_file=input_file)
     common.note_seeded(target)
-    check_outputs(paths, (".html", ".json", ".csv"), [*target.files, *filter(None, [engine, board])])
+    check_outputs(
+        paths, (".html", ".json", ".csv"), [*target.files, *filter(None, [engine, board, energy_file])]
+    )
     result = performance_report(
         target.program,
         config,
@@ -167,6 +178,8 @@ def report(
         advise=advice,
         host_seconds=host_seconds,
         prepare_seconds=prepare_seconds,
+        energy_table=energy_file,
+        samples=samples_in_a_run(target),
         workers=worker_count(jobs),
     )
     measured = _measured(target, measure, any(path.suffix.lower() == ".html" for path in paths))

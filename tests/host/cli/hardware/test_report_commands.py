@@ -26,7 +26,7 @@ def test_a_report_is_written_in_every_format(command, tmp_path):
     )
     assert json.loads((tmp_path / "r.json").read_text())["layers"] == result["layers"]
     assert f"{result['cycles']:,}" in (tmp_path / "r.HTML").read_text()
-    assert f'"conv",{result["cycles"]},' in (tmp_path / "r.csv").read_text()
+    assert f'"conv","convolution",{result["cycles"]},' in (tmp_path / "r.csv").read_text()
     assert (result["basis"]["cycles"], result["basis"]["errors"]) == ("predicted", "measured")
     assert result["errors"][-1]["name"] == "conv" and 60 < result["errors"][-1]["snr_db"] < 100
 
