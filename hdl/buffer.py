@@ -13,6 +13,8 @@ from accel.engine.commands import PHASE_BITS
 from accel.hdl.parts import delayed, named, ram, registered, rotated, steered
 
 ELEMENT = signed(16)
+DEEPEST_BLOCK = 2048
+"""Deeper banks are many RAM blocks across the chip, and the way to them leaves no time for an adder."""
 
 
 def write_signature(address_bits: int, shape: Any = ELEMENT) -> wiring.Signature:
@@ -85,7 +87,11 @@ class Buffer(wiring.Component):
             first = delayed(m, start[:bank_bits], 2, "first")
             same = delayed(m, self.same, 3, "same")
         row = start[bank_bits:]
-        next_row = named(m, row + 1, "next_row", len(row))
+        if self.words // self.banks > DEEPEST_BLOCK:
+            with m.If(self.enable):
+                next_row = registered(m, (address + self.banks)[bank_bits:], "next_row", len(row))
+        else:
+            next_row = named(m, row + 1, "next_row", len(row))
 
         banks = []
         for bank in range(self.banks):

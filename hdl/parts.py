@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -73,11 +75,16 @@ def steered(m: Module, steer: Any, pairs: Sequence[tuple[Any, Any, Any]], name: 
 
 def selected(m: Module, index: Value, choices: Sequence[Value | None], name: str) -> Any:
     """`choices[index]` of wide values, with `index` as it was a cycle ago. It never names a None."""
+    return functools.reduce(operator.or_, selected_in_parts(m, index, choices, name))
+
+
+def selected_in_parts(m: Module, index: Value, choices: Sequence[Value | None], name: str) -> list[Any]:
+    """As `selected`, but still to be ORed together: a part for each chain, all zero but one."""
     if len(choices) == 1:
-        return choices[0]
+        return [choices[0]]
     padded = [*choices, None]
     evens = [even for even in range(0, len(choices), 2) if padded[even] is not None]
-    result: Any = 0
+    parts = []
     for first in range(0, len(evens), CHAINED_CHOICES // 2):
         chain = evens[first : first + CHAINED_CHOICES // 2]
         steer = registered(m, index.matches(*(even + 1 for even in chain)), f"{name}_odd{first}")
@@ -89,8 +96,8 @@ def selected(m: Module, index: Value, choices: Sequence[Value | None], name: str
             )
             for even in chain
         ]
-        result = result | steered(m, steer, pairs, f"{name}_{first}")
-    return result
+        parts.append(steered(m, steer, pairs, f"{name}_{first}"))
+    return parts
 
 
 def rotated(m: Module, values: Sequence[Any], amounts: Sequence[Value], name: str) -> list[Any]:

@@ -12,6 +12,8 @@ adder. Sums wrap on the way, and are exact whenever the result fits.
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +22,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from accel.engine.config import EngineConfig
-from accel.hdl.parts import flag_pipeline, named, registered, selected
+from accel.hdl.parts import flag_pipeline, named, registered, selected, selected_in_parts
 
 
 def _cell_counts(config: EngineConfig) -> dict[str, int]:
@@ -90,7 +92,8 @@ class Array(wiring.Component):
                 _, total = self._accumulated(m, a * b, 1, add, clear, f"{row}_{column}")
                 with m.If(capture):
                     held.append(registered(m, total, f"held_{row}_{column}"))
-        m.d.comb += [port.eq(value) for port, value in zip(self.sums, self._read(m, held, "cells"))]
+        for port, choices in zip(self.sums, self._choices(held)):
+            m.d.comb += port.eq(registered(m, selected(m, self._index(held), choices, "cells"), "cell"))
         return m
 
     def _accumulated(
@@ -105,17 +108,16 @@ class Array(wiring.Component):
             m.d.sync += [each.eq(value) for each, value in zip(sums, [*sums[1:], total])]
         return sums[-1], total
 
-    def _read(self, m: Module, held: Sequence[Signal], name: str) -> list[Signal]:
-        """For each lane, its value of the group that `cell` named two cycles ago, from one row or all."""
-        lanes, columns, cell = self.config.lanes, self.config.columns, self.cell
+    def _index(self, held: Sequence[Signal]) -> Any:
+        """The place of `cell` among a lane's choices, from one row of registers or all."""
+        return Cat(self.cell.group, self.cell.row) if len(held) > self.config.columns else self.cell.group
+
+    def _choices(self, held: Sequence[Signal]) -> list[list[Signal | None]]:
+        """The registers that each lane reads."""
+        lanes, columns = self.config.lanes, self.config.columns
         rows = [held[start : start + columns] for start in range(0, len(held), columns)]
-        index = Cat(cell.group, cell.row) if len(rows) > 1 else cell.group
-        gap = [None] * ((1 << len(cell.group)) - columns // lanes)
-        choices = [[each for row in rows for each in (*row[lane::lanes], *gap)] for lane in range(lanes)]
-        return [
-            registered(m, selected(m, index, each, name), f"{name}{lane}", self.sum_shape)
-            for lane, each in enumerate(choices)
-        ]
+        gap = [None] * ((1 << len(self.cell.group)) - columns // lanes)
+        return [[each for row in rows for each in (*row[lane::lanes], *gap)] for lane in range(lanes)]
 
 
 class PackedArray(Array):
@@ -176,6 +178,17 @@ class PackedArray(Array):
         for port, cell, of_column in zip(self.sums, self._read(m, cells, "cells"), of_columns):
             m.d.comb += port.eq(registered(m, cell - (of_row + of_column), "corrected", self.sum_shape))
         return m
+
+    def _read(self, m: Module, held: Sequence[Signal], name: str) -> list[Any]:
+        """For each lane, its value of the group that `cell` named two cycles ago.
+
+        The registers lie all over the chip, so the choice among them ends in the cycle that corrects the sum.
+        """
+        values = []
+        for choices in self._choices(held):
+            parts = selected_in_parts(m, self._index(held), choices, name)
+            values.append(functools.reduce(operator.or_, (registered(m, part, name) for part in parts)))
+        return values
 
     def _pairs(self, m: Module, values: Sequence[Signal], ends: Signal, name: str) -> list[list[Signal]]:
         """Each operand after the one that waits for it, which is zero if none does."""

@@ -12,7 +12,7 @@ from accel.engine.commands import NARROW_SLOTS, Memory, address_bits, capacity
 from accel.engine.config import EngineConfig
 from accel.hdl.buffer import ELEMENT, write_signature
 from accel.hdl.compute.arithmetic import VALUE
-from accel.hdl.parts import delayed, named, ram, registered
+from accel.hdl.parts import delayed, ram, registered
 from accel.ir.format import VALUE_BITS
 
 
@@ -72,12 +72,13 @@ class Tables(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        row = named(m, self.table[1:] + self.segment[1:], "row")
+        # Each bank has its own adder, since two in a row would set the clock.
+        rows = [(Cat(1, self.table[1:]) + self.segment)[1:], self.table[1:] + self.segment[1:]]
         banks = []
-        for parity, slot in enumerate(self.write):
+        for parity, (slot, row) in enumerate(zip(self.write, rows)):
             write, read = ram(m, f"bank{parity}", ELEMENT, self.words // 2)
             m.d.comb += [write.en.eq(slot.enable), write.addr.eq(slot.address[1:]), write.data.eq(slot.data)]
-            m.d.comb += read.addr.eq(row if parity else row + self.segment[0])
+            m.d.comb += read.addr.eq(row)
             banks.append(registered(m, read.data, f"word{parity}"))
         odd = delayed(m, self.segment[0], 2, "odd")
         m.d.comb += [self.points[0].eq(Mux(odd, banks[1], banks[0])), self.points[1].eq(Mux(odd, *banks))]
