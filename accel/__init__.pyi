@@ -12,6 +12,8 @@ from .algorithms.isa.recipe import Recipe as Recipe
 from .algorithms.isa.step import Step as Step
 from .algorithms.isa.step import orthonormalise as orthonormalise
 from .engine.config import load_engine as load_engine
+from .engine.units import CustomUnit as CustomUnit
+from .engine.units import Feed as Feed
 from .errors import AccelError as AccelError
 from .errors import DeviceError as DeviceError
 from .errors import GraphError as GraphError
@@ -90,6 +92,7 @@ from .host.workloads.isa.model import IsaModel as IsaModel
 from .host.workloads.isa.pictures import save_filters as save_filters
 from .host.workloads.isa.sample_clip import camera_clips as camera_clips
 from .ir.format import Format as Format
+from .ir.multiplier import Multiplier as Multiplier
 from .ir.primitives import Primitive as Primitive
 from .ir.program import Program as Program
 from .quantisation.graph import Graph as Graph

@@ -108,7 +108,7 @@ def performance_report(
     if workers > 1 and part is not program:
         # The whole program takes longer than all the trials, so it keeps a core.
         workers -= 1
-    with Trials([part], config.own_primitives, min(workers, len(for_worker) + len(tried))) as trials:
+    with Trials([part], config.own_additions, min(workers, len(for_worker) + len(tried))) as trials:
         results = trials.run([*for_worker, *((each, None) for each in tried)])
         image = compile_program(program, config)
         prediction = predict(image)

@@ -22,9 +22,10 @@ from accel.compiler.issue.maps import MapIssuer
 from accel.compiler.issue.ordering import in_dispatch_order
 from accel.compiler.issue.routines import LaneIssuer
 from accel.compiler.issue.traffic import Traffic
+from accel.compiler.issue.units import UnitIssuer
 from accel.compiler.memory import Aliases, MemoryMap, to_planes
 from accel.compiler.planning import Schedule, plan
-from accel.compiler.tiling.tilings import ArrayTiling, GroupTiling, LaneTiling, Tiling
+from accel.compiler.tiling.tilings import ArrayTiling, GroupTiling, LaneTiling, Tiling, UnitTiling
 from accel.engine.commands import (
     FETCH_AHEAD,
     LARGEST_PAYLOAD,
@@ -52,6 +53,7 @@ ISSUERS: dict[type[Tiling], Any] = {
     ArrayTiling: ContractionIssuer,
     GroupTiling: GroupIssuer,
     LaneTiling: MapIssuer,
+    UnitTiling: UnitIssuer,
 }
 
 

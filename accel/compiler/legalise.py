@@ -88,7 +88,7 @@ def _for_lanes(roots: list[Expr], aliases: Aliases) -> list[Expr]:
     for expr in ir.walk(roots):
         args = tuple(rebuilt[arg] for arg in expr.args)
         new = expr if args == expr.args else replace(expr, args=args)
-        if isinstance(new, Reduce) and not new.factors:
+        if isinstance(new, Reduce) and not new.multiplied:
             new = replace(new, body=_for_lanes([new.body], aliases)[0])
         elif isinstance(new, Load) and new.view.buffer.dtype.itemsize == 8:
             new = _with_bounds_of(new, _long_load(new.view, aliases))

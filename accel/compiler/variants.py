@@ -46,7 +46,8 @@ def variants(config: EngineConfig, kernel: Kernel, written: Written) -> dict[str
         add("odd filters apart", "vary", with_odd_filters_apart(kernel, config.rows))
     add("two steps", "vary", [in_two_steps(kernel, written)])
     add("slices", "vary", [as_slices(kernel)])
-    add("products", "vary", [as_products(config, kernel)])
+    if config.multiplier is None:
+        add("products", "vary", [as_products(config, kernel)])
     add("plain", "tile", [[kernel]])
     if on_array:
         add("folded", "tile", foldings(kernel, config.rows))

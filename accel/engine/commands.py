@@ -310,6 +310,14 @@ def _lanes(config: EngineConfig) -> Groups:
     sums = (config.sum_words // 2 // config.lanes - 1).bit_length()
     streams = {name: address_bits(config, memory) for name, memory in LANE_STREAMS.items()}
     streams["out"] = (config.out_words - 1).bit_length()
+    of_units = [
+        _choice(
+            "unit",
+            ("none", *(unit.name for unit in config.units)),
+            "A user's unit. If a is `array`, a is its results; if not, it is fed `X`, and `d_fixed`.",
+        ),
+        _flag("feed_ends", "The last vector is a feed's last."),
+    ]
     return [
         [
             _wait("after", "the load unit"),
@@ -359,6 +367,7 @@ def _lanes(config: EngineConfig) -> Groups:
         _counts(LANE_LEVELS, min(max(sums, streams["x"] - PHASE_BITS), 12)),
         *(_steps(name, LANE_LEVELS, bits) for name, bits in streams.items()),
         [Field("x_phase", streams["x"] - PHASE_BITS, "The distance between phases in `X`.")],
+        *([of_units] if config.units else []),
     ]
 
 

@@ -5,12 +5,17 @@ from __future__ import annotations
 import dataclasses
 from dataclasses import InitVar, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from accel.engine.extensions import ALU, extension_of
+from accel.engine.extensions import ALU, Addition, extension_of
+from accel.engine.units import CustomUnit
 from accel.errors import InputError
 from accel.ir.primitives import Primitive
+from accel.scripts import defined, script_and_name
 from accel.settings import load_settings
+
+if TYPE_CHECKING:
+    from accel.ir.multiplier import Multiplier
 
 
 def banks_for(side: int) -> int:
@@ -53,7 +58,7 @@ class EngineConfig:
     memory_bytes: int
     """The size of the memory behind the port, which simulation enforces."""
     extension: int = 0
-    """The digest of the primitives that `with_primitives` has added to the lanes, or 0."""
+    """The digest of what `with_primitives`, `with_multiplier` and `with_units` have added, or 0."""
     operand_bits: int = 16
     """The width of `A`, `B` and the array's operands. Products of wider values run on the lanes."""
     packing: int = 1
@@ -66,18 +71,20 @@ class EngineConfig:
     """The wider input of the FPGA's multiplier blocks, to which the lanes cut their factors."""
     local_bytes: int = 0
     """On-chip memory in which temporaries stay between kernels, if they fit."""
-    primitives: InitVar[tuple[Primitive, ...]] = ()
+    additions: InitVar[tuple[Addition, ...]] = ()
     """The code of `extension`, kept if it has that digest. It is no field: fields are plain numbers."""
 
-    def __post_init__(self, primitives: tuple[Primitive, ...]) -> None:
-        if primitives and extension_of(primitives) == self.extension:
-            object.__setattr__(self, "primitives", primitives)
+    def __post_init__(self, additions: tuple[Addition, ...]) -> None:
+        if additions and extension_of(additions) == self.extension:
+            object.__setattr__(self, "additions", additions)
         for field in dataclasses.fields(self):
             value, least = getattr(self, field.name), 0 if field.name in MAY_BE_ZERO else 1
             if type(value) is not int or value < least:
                 raise InputError(f"{field.name} must be a positive whole number, not {value!r}")
         self._check_powers_of_two()
         self._check_sizes()
+        if (own := self.multiplier) and (self.packing > 1 or self.operand_bits < own.bits):
+            raise InputError(f"the multiplier '{own.name}' needs packing 1, and operand_bits from {own.bits}")
 
     def _check_powers_of_two(self) -> None:
         for name in ("rows", "columns"):
@@ -116,8 +123,8 @@ class EngineConfig:
             "mask_words": (self.lanes, 2 * self.columns, 1 << 16),
             "index_words": (2, 4 * self.lanes, 1 << 12),
             "sum_bits": (1, self.accumulator_bits, 48),
-            "operand_bits": (1, 9, 16),
-            "accumulator_bits": (1, 2 * self.operand_bits + 4, 48),
+            "operand_bits": (1, LEAST_OPERAND_BITS, 16),
+            "accumulator_bits": (1, 2 * self.operand_bits + ACCUMULATOR_GUARD_BITS, 48),
             "multiplier_bits": (1, 18, 27),
             "tables": (1, 1, 16),
             "local_bytes": (LOCAL_UNIT, 0, min(1 << 22, self.memory_bytes)),
@@ -161,26 +168,41 @@ class EngineConfig:
         return (self.memory_bytes - 1).bit_length()
 
     @property
+    def own_additions(self) -> tuple[Addition, ...]:
+        """The user's primitives, multiplier and units, in that order."""
+        return vars(self).get("additions", ())
+
+    @property
     def own_primitives(self) -> tuple[Primitive, ...]:
         """Those that `with_primitives` has added."""
-        return vars(self).get("primitives", ())
+        return tuple(each for each in self.own_additions if isinstance(each, Primitive))
+
+    @property
+    def multiplier(self) -> Multiplier | None:
+        """The one that `with_multiplier` has put in the array."""
+        return next((x for x in self.own_additions if not isinstance(x, Primitive | CustomUnit)), None)
+
+    @property
+    def units(self) -> tuple[CustomUnit, ...]:
+        """Those that `with_units` has added."""
+        return tuple(each for each in self.own_additions if isinstance(each, CustomUnit))
 
     @property
     def alu(self) -> tuple[Primitive, ...]:
         """The primitives of the lanes' arithmetic unit, in the order in which commands select them."""
-        self.require_primitives()
+        self.require_additions()
         return ALU + self.own_primitives
 
-    def require_primitives(self) -> None:
-        """Check that the code of the engine's own primitives is at hand.
+    def require_additions(self) -> None:
+        """Check that the code of the engine's own primitives, multiplier and units is at hand.
 
         Raises:
-            InputError: If `extension` came from a file or a board, and `with_primitives` has not followed.
+            InputError: If `extension` came from a file or a board, and the same additions have not followed.
         """
-        if self.extension and not self.own_primitives:
+        if self.extension and not self.own_additions:
             raise InputError(
-                f"the engine has primitives of its own (extension {self.extension}); "
-                "pass the same ones to `with_primitives`, and give the result as `engine`"
+                f"the engine has additions of its own (extension {self.extension}); pass the same ones to "
+                "`with_primitives`, `with_multiplier` or `with_units`, and give the result as `engine`"
             )
 
     def replace(self, **changes: Any) -> EngineConfig:
@@ -209,7 +231,49 @@ class EngineConfig:
         Raises:
             InputError: If a primitive has no `amaranth` form, or its name is taken.
         """
-        return self.replace(extension=extension_of(primitives), primitives=primitives)
+        return self._with(primitives, self.multiplier, self.units)
+
+    def with_multiplier(self, multiplier: Multiplier) -> EngineConfig:
+        """This engine with your own multiplier in each cell of its array, in place of the exact one.
+
+        Args:
+            multiplier: It runs the kernels that its `applied_to` has changed. The lanes run exact products.
+
+        Returns:
+            The changed engine. Its `operand_bits` are the multiplier's, or 9 if that is more, and its
+            `packing` is 1, since Winograd's inner product holds only for exact products.
+
+        Raises:
+            InputError: If the multiplier's name is taken.
+        """
+        bits = max(multiplier.bits, LEAST_OPERAND_BITS)
+        accumulator_bits = max(self.accumulator_bits, 2 * bits + ACCUMULATOR_GUARD_BITS)
+        widths = {"accumulator_bits": accumulator_bits, "sum_bits": max(self.sum_bits, accumulator_bits)}
+        return self._with(self.own_primitives, multiplier, self.units, packing=1, operand_bits=bits, **widths)
+
+    def with_units(self, *units: CustomUnit) -> EngineConfig:
+        """This engine with your own units, in place of any that were added before.
+
+        Args:
+            *units: The compiler gives each the kernels that it takes, where that is faster.
+
+        Returns:
+            The extended engine, whose fingerprint and design hash cover the units' logic.
+
+        Raises:
+            InputError: If a unit's name is taken, or its block has other ports than it should.
+        """
+        return self._with(self.own_primitives, self.multiplier, units)
+
+    def _with(
+        self,
+        primitives: tuple[Primitive, ...],
+        multiplier: Multiplier | None,
+        units: tuple[CustomUnit, ...],
+        **changes: int,
+    ) -> EngineConfig:
+        additions: tuple[Addition, ...] = (*primitives, *([multiplier] if multiplier else []), *units)
+        return self.replace(extension=extension_of(additions), additions=additions, **changes)
 
     def to_toml(self) -> str:
         """Every setting as TOML.
@@ -222,6 +286,8 @@ class EngineConfig:
 
 MAY_BE_ZERO = ("extension", "local_bytes")
 LONGEST_SIDE = 64
+LEAST_OPERAND_BITS = 9
+ACCUMULATOR_GUARD_BITS = 4
 LOCAL_UNIT = 1024
 
 AXI_PAGE_BYTES = 4096
@@ -370,15 +436,15 @@ DEFAULT_PRESET = "de2i150"
 
 
 def load_engine(engine: str | Path | EngineConfig | None = None) -> EngineConfig:
-    """An engine's configuration, from a preset or a file.
+    """An engine's configuration, from a preset, a file or a script.
 
     Args:
-        engine: A preset's name (`tiny`, `de2i150`, `ulx3s`, `icepi_zero`, `large`, `edge` or `zynq7020`), or
-            a TOML file whose keys change the preset that its `base` names. A configuration is returned as it
-            is. The default is `de2i150`.
+        engine: A preset's name (`tiny`, `de2i150`, `ulx3s`, `icepi_zero`, `large`, `edge` or `zynq7020`), a
+            TOML file whose keys change the preset that its `base` names, or `script.py:name` for one that a
+            script defines or returns. A configuration is returned as it is. The default is `de2i150`.
 
     Returns:
-        The configuration. It is immutable: `replace` and `with_primitives` make others from it.
+        The configuration. It is immutable: `replace` and the `with_` methods make others from it.
 
     Raises:
         InputError: If there is no such preset or file, or a setting is unknown or out of range.
@@ -389,4 +455,9 @@ def load_engine(engine: str | Path | EngineConfig | None = None) -> EngineConfig
     """
     if isinstance(engine, EngineConfig):
         return engine
+    if script := script_and_name(str(engine)):
+        found = defined(*script, (EngineConfig,), "an engine")
+        if not isinstance(found, EngineConfig):
+            raise InputError(f"{script[0]}: '{script[1]}' gives a {type(found).__name__}, not an engine")
+        return found
     return load_settings(engine or DEFAULT_PRESET, PRESETS, PRESETS[DEFAULT_PRESET].replace, "an engine")

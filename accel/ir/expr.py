@@ -15,7 +15,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from accel.ir.format import OPERAND_BITS, signed_bits
-from accel.ir.primitives import ADD, MAX, MIN, MUL, ROUND, SATURATE, SELECT, SHIFT, Primitive, interpolate
+from accel.ir.primitives import (
+    ADD,
+    MAX,
+    MIN,
+    MUL,
+    ROUND,
+    SATURATE,
+    SELECT,
+    SHIFT,
+    Primitive,
+    Product,
+    interpolate,
+)
 from accel.ir.view import Buffer, Shape, View
 
 
@@ -70,12 +82,33 @@ class Reduce(Expr):
 
     @property
     def factors(self) -> tuple[Load, Load] | None:
-        """The two 16-bit operands, if this is a contraction."""
-        if self.primitive is ADD and is_apply(self.body, MUL):
+        """The two 16-bit operands, if this is a contraction with exact products."""
+        return self.multiplied if is_apply(self.body, MUL) else None
+
+    @property
+    def multiplied(self) -> tuple[Load, Load] | None:
+        """As `factors`, but also if the products are those of a user's `multiplier`."""
+        if self.primitive is ADD and (self.multiplier or is_apply(self.body, MUL)):
             left, right = self.body.args
             if isinstance(left, Load) and isinstance(right, Load):
                 return (left, right) if max(left.bits, right.bits) <= OPERAND_BITS else None
         return None
+
+    @property
+    def multiplier(self) -> Product | None:
+        body = self.body
+        return body.primitive if isinstance(body, Apply) and isinstance(body.primitive, Product) else None
+
+    @property
+    def operand_orders(self) -> list[tuple[View, View]]:
+        """The orders in which a contraction's operands give the same products."""
+        assert self.multiplied is not None
+        left, right = (operand.view for operand in self.multiplied)
+        return (
+            [(left, right)]
+            if self.multiplier and not self.multiplier.commutes
+            else [(left, right), (right, left)]
+        )
 
 
 _Node = TypeVar("_Node", bound=Hashable)

@@ -38,6 +38,14 @@ class Primitive:
         return self.name
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Product(Primitive):
+    """A user's multiplier. Unless it `keeps_zero`, a weight of zero adds something to a sum."""
+
+    commutes: bool = False
+    keeps_zero: bool = False
+
+
 def corners(function: Callable[..., Any]) -> Callable[..., Interval]:
     """Bounds for a function that is monotonic in each operand while the others are held."""
 

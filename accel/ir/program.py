@@ -51,7 +51,7 @@ class Kernel:
         stores = (replace(store, value=value) for store, value in zip(self.stores, values, strict=True))
         return replace(self, stores=tuple(stores))
 
-    def with_reduction(self, total: Reduce) -> Kernel:
+    def with_reduction(self, total: Expr) -> Kernel:
         return self.storing(rewrite(self.values, lambda expr: total if isinstance(expr, Reduce) else expr))
 
     @cached_property
@@ -88,7 +88,7 @@ class Kernel:
     @property
     def macs(self) -> int:
         """The multiply-adds of the kernel's contraction, if it has one."""
-        return self.operations if self.reduction and self.reduction.factors else 0
+        return self.operations if self.reduction and self.reduction.multiplied else 0
 
 
 @dataclass(frozen=True, eq=False)

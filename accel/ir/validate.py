@@ -155,6 +155,28 @@ def _check_values(roots: Sequence[ir.Expr], shape: Shape, *, reduced: bool = Fal
             _require(_bounds_hold(expr, shape), "a sum may leave its stated range")
 
 
+def stays_in_range(kernel: Kernel, total: ir.Expr) -> bool:
+    """Whether a kernel could go on from `total` in place of its reduction, with no value out of range."""
+    rebuilt: dict[ir.Expr, ir.Expr] = {}
+    try:
+        for expr in ir.walk(kernel.values):
+            args = [rebuilt[arg] for arg in expr.args]
+            if isinstance(expr, ir.Apply):
+                check_operands(expr.primitive, args)
+                rebuilt[expr] = ir.apply(expr.primitive, *args)
+            elif isinstance(expr, ir.Lookup):
+                check_table(args[0], expr.table)
+                rebuilt[expr] = ir.lookup(args[0], expr.table)
+            else:
+                rebuilt[expr] = total if isinstance(expr, ir.Reduce) else expr
+    except InputError:
+        return False
+    stored = [(rebuilt[store.value], store.view.buffer) for store in kernel.stores]
+    return all(expr.bits <= VALUE_BITS for expr in ir.walk(rebuilt.values())) and all(
+        buffer.low <= value.low and value.high <= buffer.high for value, buffer in stored
+    )
+
+
 def _bounds_hold(total: ir.Reduce, shape: Shape) -> bool:
     counted = ir.reduce(total.primitive, total.extents, total.body)
     if total.low <= counted.low and counted.high <= total.high:

@@ -122,7 +122,8 @@ class BasicBlock:
         self.tile_cycles = matrix.group + -matrix.group % config.packing
         # A run ends wherever a matrix command or a drain does.
         made = np.cumsum(matrix.turns // matrix.group)
-        drained = np.cumsum(lanes.turns // lanes.group * (lanes.field("a") == Source.ARRAY))
+        drains = (lanes.field("a") == Source.ARRAY) & (lanes.optional("unit") == 0)
+        drained = np.cumsum(lanes.turns // lanes.group * drains)
         edges = union(made, drained[drained > 0])
         self.runs = Runs(np.diff(edges, prepend=0), made.searchsorted(edges), drained.searchsorted(edges))
         self.last_stores = np.flatnonzero(self.units[Unit.STORE].field("mark"))

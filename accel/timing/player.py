@@ -33,6 +33,7 @@ from accel.engine.config import FETCH_BURST
 from accel.timing.blocks import BasicBlock, block_words, rows_of, union
 from accel.timing.bursts import Burst, bursts
 from accel.timing.port import BURST_DELAY, Client, MemoryModel, serve, serve_locally
+from accel.timing.units import OwnUnits, uses
 
 Process = Generator[tuple[list[float], int], float, None]
 
@@ -270,13 +271,14 @@ class Player:
         columns = (commands.field("fence", part), commands.turns[part], commands.group[part])
         rows = rows_of(*columns, self._run_counts(Unit.LANES, runs.lanes))
         first, free, delay = -inf, 0.0, lane_delay(self.config)
-        for needs, (fence, vectors, drain, count) in zip(self._needs(Unit.LANES), rows):
+        own_units, own_uses = OwnUnits(self.config), uses(self.config, commands, part)
+        for needs, (fence, vectors, drain, count), use in zip(self._needs(Unit.LANES), rows, own_uses):
             ready = max((yield from self._ready(Unit.LANES, needs)), free + delay if fence else 0)
             start = free = max(ready + START_DELAY, first + LANE_SPACING - 1, free)
             self.starts[Unit.LANES].append(start)
             first = inf if count else start + 1
             if not count:
-                free += vectors
+                free = own_units.end(use, start, vectors) if use else free + vectors
                 self.working.append((first, free + 1))
             for run, (length, depth) in itertools.islice(tiles, count):
                 captured = yield self._captured, run

@@ -89,12 +89,16 @@ class Array(wiring.Component):
         held = []
         for row, a in enumerate(self.a):
             for column, b in enumerate(self.b):
-                _, total = self._accumulated(m, a * b, 1, add, clear, f"{row}_{column}")
+                _, total = self._accumulated(m, self._product(a, b), 1, add, clear, f"{row}_{column}")
                 with m.If(capture):
                     held.append(registered(m, total, f"held_{row}_{column}"))
         for port, choices in zip(self.sums, self._choices(held)):
             m.d.comb += port.eq(registered(m, selected(m, self._index(held), choices, "cells"), "cell"))
         return m
+
+    def _product(self, a: Signal, b: Signal) -> Any:
+        own = self.config.multiplier
+        return a * b if own is None else own.product(a, b)
 
     def _accumulated(
         self, m: Module, product: Any, count: int, add: Any, clear: Any, name: str

@@ -27,9 +27,15 @@ from accel.hdl.compute.array import array_type, next_cell
 from accel.hdl.compute.lane import Lane
 from accel.hdl.compute.matrix import cell_delay, drain_signature
 from accel.hdl.compute.memories import Sums, Tables
+from accel.hdl.compute.socket import Sockets
 from accel.hdl.parts import delayed, flag_pipeline, kept, named, registered, rotated
 from accel.hdl.sequencer import Sequencer
 from accel.hdl.unit import UnitComponent
+
+
+def source_stage(config: EngineConfig) -> int:
+    """Stages count from the cycle that issues an element. Its operands reach the lanes at this one."""
+    return cell_delay(config) + array_type(config).read_delay
 
 
 class Lanes(UnitComponent):
@@ -38,7 +44,8 @@ class Lanes(UnitComponent):
     Commands follow each other through the pipeline with no gap. Their settings travel beside the first
     element, in hops of `LANE_SPACING` stages, so commands must start at least that far apart.
 
-    It works in each cycle that issues a vector, and is done with a command's last write.
+    It works in each cycle that issues a vector or waits for a user's unit, and is done with a command's last
+    write.
 
     Ports:
         drain: The array's finished tile.
@@ -55,14 +62,14 @@ class Lanes(UnitComponent):
             "saturated": Out(range(config.lanes + 1)),
         }
         super().__init__(config, ports)
-        # Stages count from the cycle that issues an element. Its operands reach the lanes at this one.
-        self.source_stage = cell_delay(config) + array_type(config).read_delay
+        self.source_stage = source_stage(config)
         self.delay = self.source_stage + Lane.delay
         if (self.delay, Sums.delay + Lane.delay) != (lane_delay(config), LANE_DELAY - SUM_READ_DELAY):
             raise RuntimeError("the lanes' pipeline does not have the delays that the compiler plans for")
         self.sequencer = Sequencer(
             self.descriptor, streams=(*LANE_STREAMS, "out"), queue_words=config.queue_words
         )
+        self.sockets = Sockets(config.units, config.lanes, self.source_stage) if config.units else None
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -90,15 +97,23 @@ class Lanes(UnitComponent):
         self._sums(m, lanes)
         self._tables(m, lanes)
         self._results(m, lanes)
+        if self.sockets is not None:
+            self._own_units(m, lanes, self.sockets)
         return m
 
     def _issue(self, m: Module) -> None:
         sequencer, now, waiting = self.sequencer, self.sequencer.now, self.sequencer.next
         fresh, opening = Signal(), Signal(init=1)
         group_ends = sequencer.group_ending
+        drains = waiting.a == Source.ARRAY
+        if self.sockets is not None:
+            drains &= waiting.unit == 0
         with m.If(sequencer.starting):
-            from_array = registered(m, waiting.a == Source.ARRAY, "from_array")
-        m.d.comb += sequencer.advance.eq(kept(m, sequencer.active & (~from_array | self.drain.full), "issue"))
+            from_array = registered(m, drains, "from_array")
+        issues = sequencer.active & (~from_array | self.drain.full)
+        if self.sockets is not None:
+            issues &= self.sockets.ready
+        m.d.comb += sequencer.advance.eq(kept(m, issues, "issue"))
         m.d.comb += self.drain.release.eq(
             kept(m, sequencer.active & from_array & self.drain.full & group_ends, "last_cell")
         )
@@ -133,6 +148,23 @@ class Lanes(UnitComponent):
         with m.Elif(self._valid[stage - 1]):
             m.d.sync += cell.eq(next_cell(self.config, cell))
         m.d.comb += [self.drain.cell.eq(cell), self.drain.take.eq(draining[-1])]
+
+    def _own_units(self, m: Module, lanes: list[Lane], sockets: Sockets) -> None:
+        """They are fed what the lanes read from `X`, and their results stand in for the array's."""
+        m.submodules.units = sockets
+        sequencer, now, stage = self.sequencer, self.sequencer.now, self.source_stage
+        m.d.comb += [
+            sockets.unit.eq(now.unit),
+            sockets.collects.eq(now.a == Source.ARRAY),
+            sockets.issues.eq(sequencer.advance),
+            sockets.setting.eq(self._setting(m, "d_fixed", stage)),
+            sockets.last.eq(delayed(m, sequencer.ending & now.feed_ends, stage, "feed_ends")),
+        ]
+        m.d.comb += [element.eq(lane.x) for element, lane in zip(sockets.elements, lanes)]
+        with m.If(sockets.collected):
+            m.d.comb += [lane.array.eq(result) for lane, result in zip(lanes, sockets.results)]
+        with m.If(sequencer.active & (now.unit != 0)):
+            m.d.comb += self.working.eq(1)
 
     def _setting(self, m: Module, name: str, stage: int) -> Any:
         """A field of the command whose element is at `stage`."""

@@ -54,7 +54,7 @@ def check(
 
     chosen = compared_backends(backends, "--backends")
     config = load_engine(engine)
-    target = load_target(name, seed=seed, input_file=input_file)
+    target = load_target(name, seed=seed, input_file=input_file).for_engine(config)
     common.note_seeded(target)
     with ExitStack() as stack:
         devices = {backend: stack.enter_context(open_device(backend, engine=config)) for backend in chosen}
@@ -113,7 +113,7 @@ def sim(
     if waves and waves.suffix.lower() != ".fst":
         raise InputError(f"{waves}: waveforms are written as FST, so the name must end in .fst")
     config = load_engine(engine)
-    target = load_target(name, seed=seed, input_file=input_file)
+    target = load_target(name, seed=seed, input_file=input_file).for_engine(config)
     common.note_seeded(target)
     with simulated_engine(config, waves) as device:
         simulated, profile = run_once(device, target, whole=True)

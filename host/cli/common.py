@@ -30,7 +30,10 @@ Scheduler = Annotated[
     typer.Option(metavar="ADDRESS", help="Work on a Dask cluster, or with local:N in N processes here."),
 ]
 Engine = Annotated[
-    str, typer.Option(help="tiny, de2i150, ulx3s, icepi_zero, large, edge, zynq7020 or a TOML file.")
+    str,
+    typer.Option(
+        help="tiny, de2i150, ulx3s, icepi_zero, large, edge, zynq7020, a TOML file or script.py:name."
+    ),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds everything that is random.")]
 Output = Annotated[Path, typer.Option("-o", "--output", help="Where to write the result.")]

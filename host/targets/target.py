@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,19 +11,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from accel.errors import InputError
+from accel.errors import InputError, InputWarning
 from accel.frontends.network import Input
 from accel.graph.computation import Ranges
 from accel.host.targets.batch import Batch
 from accel.host.targets.pictures.settings import PictureSettings, overridden
 from accel.host.targets.samples import Samples, named_samples, source_of
 from accel.ir.format import Format
-from accel.ir.program import Program
+from accel.ir.program import Program, kernels
 from accel.ir.validate import LARGEST_TENSOR
 from accel.ir.view import Shape
 from accel.quantisation.graph import Graph
 
 if TYPE_CHECKING:
+    from accel.engine.config import EngineConfig
     from accel.quantisation.report import TensorError
     from accel.quantisation.result import Quantised
 
@@ -135,6 +137,31 @@ class Target:
         bits = self.precision.design.calibration.bits if self.precision else None
         precision = self.samples.quantised(self.graph, bits, min_snr)
         return replace(self, program=precision.program, ranges=None, precision=precision, guessed=False)
+
+    def for_engine(self, engine: EngineConfig) -> Target:
+        """The target as an engine's own multiplier computes it, if there is one.
+
+        Args:
+            engine: The engine, as `load_engine` gives it.
+
+        Returns:
+            A target whose sums of products use that multiplier, on every backend. A warning counts those that
+            are too wide for it.
+        """
+        own = engine.multiplier
+        if own is None:
+            return self
+        program = own.applied_to(self.program)
+        if exact := sum(
+            bool(each.reduction and each.reduction.factors) for each, _ in kernels(program.steps)
+        ):
+            warnings.warn(
+                f"{exact} of the program's sums of products have operands of over {own.bits} bits, so they "
+                f"do not use the multiplier '{own.name}'; the lanes compute them exactly, and slowly",
+                InputWarning,
+                stacklevel=2,
+            )
+        return replace(self, program=program)
 
     def errors(self, most: int = 1) -> list[TensorError]:
         """Make the error report.

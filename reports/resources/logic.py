@@ -89,6 +89,11 @@ def predict_blocks(config: EngineConfig, family: str) -> dict[str, dict[str, int
         for resource in FITTED:
             fitted = sum(weights[name][resource][term] * value for term, value in values.items())
             blocks[name][resource] += round(fitted)
+    if config.extension:
+        from accel.hdl.additions import added_resources
+
+        for name, added in added_resources(config, family).items():
+            blocks[name].update(added)
     return {name: {resource: block[resource] for resource in RESOURCES} for name, block in blocks.items()}
 
 

@@ -173,7 +173,7 @@ def explore(
     def searched(done: int) -> None:
         progress("designs", len(search.designs) + done, designs, "")
 
-    with Trials(parts, start.own_primitives, workers) as trials:
+    with Trials(parts, start.own_additions, workers) as trials:
         while configs and len(search.seen) < 2 * designs:
             search.designs += search.evaluate(trials, configs, shares, searched)
             if not search.designs:
@@ -183,7 +183,7 @@ def explore(
     front = pareto_front(search.designs)
     if not front[0].whole:
         configs = [design.config for design in front]
-        with Trials(list(programs.values()), start.own_primitives, workers) as trials:
+        with Trials(list(programs.values()), start.own_additions, workers) as trials:
             ones = [np.ones(len(each)) for each in shares]
             whole = search.evaluate(
                 trials, configs, ones, lambda done: progress("the front at full size", done, len(configs), "")

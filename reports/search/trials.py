@@ -17,8 +17,8 @@ import numpy as np
 
 from accel.compiler.image import compile_program
 from accel.engine.config import DEFAULT_PRESET, PRESETS, EngineConfig
+from accel.engine.extensions import Addition
 from accel.errors import InputError
-from accel.ir.primitives import Primitive
 from accel.ir.program import Kernel, Loop, Program, Step, kernels
 from accel.ir.serialise import decode, encode
 from accel.timing import MemoryModel, predict
@@ -76,14 +76,14 @@ _inherited: dict[str, Any] = {}
 """In a worker, what may hold a user's functions and so cannot be sent: it comes with the fork."""
 
 
-def _start_worker(programs: Sequence[Program], primitives: tuple[Primitive, ...]) -> None:
+def _start_worker(programs: Sequence[Program], additions: tuple[Addition, ...]) -> None:
     # Ctrl-C is the parent's to answer.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _inherited.update(programs=programs, primitives=primitives)
+    _inherited.update(programs=programs, additions=additions)
 
 
 def _try_in_worker(config: EngineConfig, memory: MemoryModel | None) -> Trial:
-    return _try(_inherited["programs"], config.replace(primitives=_inherited["primitives"]), memory)
+    return _try(_inherited["programs"], config.replace(additions=_inherited["additions"]), memory)
 
 
 def _trying(encoded: Sequence[Any], device: object) -> AbstractContextManager[Callable[[Engine], Trial]]:
@@ -94,11 +94,11 @@ def _trying(encoded: Sequence[Any], device: object) -> AbstractContextManager[Ca
 class Trials:
     """Predicts the same programs on many engines: on a cluster, in `workers` processes or in this one.
 
-    `primitives` are the user's own, which those of the engines that are extended share.
+    `additions` are the user's own, which those of the engines that are extended share.
     """
 
     def __init__(
-        self, programs: Sequence[Program], primitives: tuple[Primitive, ...], workers: int | Each = 0
+        self, programs: Sequence[Program], additions: tuple[Addition, ...], workers: int | Each = 0
     ) -> None:
         self.programs, self._pool, self._spread = programs, None, None
         if callable(workers):
@@ -106,7 +106,7 @@ class Trials:
         # A program can hold a user's functions, so only a forked process can have it. That is safe on Linux.
         elif workers and sys.platform == "linux":
             self._pool = ProcessPoolExecutor(
-                workers, multiprocessing.get_context("fork"), _start_worker, (programs, primitives)
+                workers, multiprocessing.get_context("fork"), _start_worker, (programs, additions)
             )
 
     def run(self, engines: Iterable[Engine]) -> Iterator[Trial]:
@@ -116,7 +116,7 @@ class Trials:
         if self._pool is None:
             return (_try(self.programs, *each) for each in engines)
         futures = [
-            self._pool.submit(_try_in_worker, config.replace(primitives=()), memory)
+            self._pool.submit(_try_in_worker, config.replace(additions=()), memory)
             for config, memory in engines
         ]
         return (future.result() for future in futures)

@@ -87,7 +87,7 @@ def test_it_is_disassembled_by_name():
 def test_it_belongs_to_its_engine_and_not_to_the_process():
     engine = TINY.with_primitives(LOPSIDED)
     assert engine.replace(tables=2).alu[-1] is dataclasses.replace(engine, tables=2).alu[-1] is LOPSIDED
-    with pytest.raises(InputError, match="has primitives of its own"):
+    with pytest.raises(InputError, match="has additions of its own"):
         compile_program(GRAPH.compile(), TINY.replace(extension=engine.extension))
     # The same logic under the same name, but another object: each engine keeps its own.
     twin = dataclasses.replace(LOPSIDED)
@@ -103,7 +103,7 @@ def test_workers_try_other_engines_with_it():
 def test_mistakes_are_named():
     with pytest.raises(InputError, match="no primitive 'lopsided'; add it with `with_primitives`"):
         compile_program(GRAPH.compile(), TINY)
-    with pytest.raises(InputError, match="has primitives of its own"):
+    with pytest.raises(InputError, match="has additions of its own"):
         fingerprint(TINY.replace(extension=2))
     with pytest.raises(InputError, match="a name of its own"):
         TINY.with_primitives(dataclasses.replace(LOPSIDED, name="Add"))

@@ -98,6 +98,8 @@ class LaneIssuer:
     ) -> Command:
         """`reads` and `write` are halves and rows of the sums. A reduction writes fewer rows than vectors."""
         fields = operands.fields | {"to_sum0": 0, "to_sum1": 0, "to_out": result is not None, "fence": 0}
+        if "unit" in self.descriptor.fields:
+            fields.setdefault("unit", 0)
         self._written = [each for each in self._written if each.ready + each.rows > self._clock]
         for name, (half, row) in reads.items():
             fields |= {name: Source.SUM0 + half, f"sum{half}": row}

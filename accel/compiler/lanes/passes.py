@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from accel.engine.commands import COEFFICIENT_BITS, FACTOR_BITS, Clamp
-from accel.engine.extensions import ALU
+from accel.engine.extensions import ALU, is_same
 from accel.errors import InputError
 from accel.ir import expr as ir
 from accel.ir import primitives as p
@@ -230,7 +230,8 @@ class Matcher:
     def _arithmetic(self, found: Pass, node: Expr) -> Expr:
         if not isinstance(node, Apply) or not self._can_inline(node):
             return node
-        if node.primitive not in self.alu:
+        place = next((place for place, each in enumerate(self.alu) if is_same(node.primitive, each)), None)
+        if place is None:
             if node.primitive not in p.PRIMITIVES.values():
                 raise InputError(
                     f"the engine's lanes have no primitive '{node.primitive}'; add it with `with_primitives`"
@@ -245,7 +246,7 @@ class Matcher:
                 main, other = other, main
         elif node.primitive in COMMUTATIVE and self._priority(other) > self._priority(main):
             main, other = other, main
-        found.settings |= {"arithmetic": 1, "primitive": self.alu.index(node.primitive)}
+        found.settings |= {"arithmetic": 1, "primitive": place}
         self._operand(found, "d", other)
         if condition:
             self._operand(found, "c", condition[0])

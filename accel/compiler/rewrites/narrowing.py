@@ -52,5 +52,5 @@ def _narrowed(temporary: Temporary) -> Change:
 
 def _multiplies(kernel: Kernel, buffer: Buffer) -> bool:
     """The array takes its operands as they are stored."""
-    factors = kernel.reduction.factors if kernel.reduction else None
+    factors = kernel.reduction.multiplied if kernel.reduction else None
     return any(factor.view.buffer is buffer for factor in factors or ())

@@ -89,9 +89,11 @@ class Contraction:
 
     def __init__(self, config: EngineConfig, kernel: Kernel) -> None:
         reduction = kernel.reduction
-        assert reduction is not None and reduction.factors is not None
+        assert reduction is not None
         self.config, self.kernel, self.shape = config, kernel, kernel.shape
-        self.factors = [factor.view for factor in reduction.factors]
+        self.orders = reduction.operand_orders
+        # Without an operand to share, one cell would do all the work. But the lanes lack a user's multiplier.
+        self.has_no_other_way = reduction.multiplier is not None
         self.extents = kernel.shape + reduction.extents
         self.depth = math.prod(reduction.extents)
         self.routine = epilogue(kernel, config.alu, array=True)
@@ -109,7 +111,7 @@ class Contraction:
     def _sides(self) -> Iterator[tuple[View, View, Side, Side]]:
         """Each `(a, b, rows, columns)` worth trying. `b` must not move along rows, nor `a` along columns."""
         shape, result = self.shape, self.kernel.writes[0]
-        for a, b in (self.factors, self.factors[::-1]):
+        for a, b in self.orders:
             across = [axis for axis in range(len(shape)) if not a.strides[axis] and b.strides[axis]]
             down = sorted(
                 (axis for axis in range(len(shape)) if not b.strides[axis]), key=lambda axis: -shape[axis]
@@ -121,7 +123,7 @@ class Contraction:
             near = sorted(across, key=lambda axis: abs(result.strides[axis]))
             useful = list(dict.fromkeys(near[:2] + sorted(across, key=lambda axis: -shape[axis])[:1]))
             column_sides = [Side(y, x) for x, y in itertools.permutations(useful, 2)]
-            if across or down:
+            if across or down or self.has_no_other_way:
                 for rows, columns in itertools.product(row_sides, column_sides or [Side(None, *useful)]):
                     yield a, b, rows, columns
 

@@ -30,9 +30,11 @@ def sliding_axes(kernel: Kernel) -> Iterator[tuple[View, View, int, int]]:
     direction.
     """
     reduction, rank = kernel.reduction, len(kernel.shape)
-    assert reduction is not None and reduction.factors is not None
+    assert reduction is not None
+    if reduction.multiplier and not reduction.multiplier.keeps_zero:
+        return
     extents = kernel.shape + reduction.extents
-    for weights, image in ((a.view, b.view) for a, b in (reduction.factors, reduction.factors[::-1])):
+    for weights, image in reduction.operand_orders:
         sliding = [
             (axis, window)
             for axis in range(rank)
@@ -117,7 +119,7 @@ def _weights(kernel: Kernel, weights: View) -> np.ndarray:
 def _summing(kernel: Kernel, weights: View, image: View, extents: Shape) -> Kernel:
     """The kernel with another contraction of the same value."""
     assert kernel.reduction is not None
-    body = ir.apply(p.MUL, ir.load(weights), ir.load(image))
+    body = ir.apply(kernel.reduction.multiplier or p.MUL, ir.load(weights), ir.load(image))
     return kernel.with_reduction(
         ir.reduce(p.ADD, extents, body, (kernel.reduction.low, kernel.reduction.high))
     )

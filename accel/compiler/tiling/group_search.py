@@ -45,15 +45,14 @@ OVERLAP_LOSS = 0.1
 def group_tilings(config: EngineConfig, kernel: Kernel, wanted: Decisions | None) -> Iterator[GroupTiling]:
     """There are some if both factors move along some axis and a block has the whole sum."""
     reduction = kernel.reduction
-    assert reduction is not None and reduction.factors is not None
+    assert reduction is not None
     if (
         reduction.bits > config.accumulator_bits
         or len(reduction.extents) > MATRIX_LEVELS - OUTPUT_LOOPS
         or any(view.dynamic for view in kernel.reads)
     ):
         return
-    views = [factor.view for factor in reduction.factors]
-    for a, b in (views, views[::-1]):
+    for a, b in reduction.operand_orders:
         yield from _tilings(config, kernel, a, b)
 
 

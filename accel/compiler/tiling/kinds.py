@@ -8,14 +8,32 @@ from typing import NamedTuple
 from accel.compiler.tiling.array_search import array_tilings
 from accel.compiler.tiling.group_search import group_tilings
 from accel.compiler.tiling.lane_search import lane_tilings
-from accel.compiler.tiling.tilings import ArrayTiling, Decisions, GroupTiling, LaneTiling, Tiling
+from accel.compiler.tiling.tilings import ArrayTiling, Decisions, GroupTiling, LaneTiling, Tiling, UnitTiling
+from accel.compiler.tiling.unit_search import unit_tilings
 from accel.engine.config import EngineConfig
+from accel.engine.extensions import is_same
+from accel.errors import InputError
 from accel.ir.program import Kernel
 
 
 def suits_array(config: EngineConfig, kernel: Kernel) -> bool:
-    factors = kernel.reduction.factors if kernel.reduction else None
-    return factors is not None and all(factor.bits <= config.operand_bits for factor in factors)
+    """An array with a user's multiplier has no exact one."""
+    total = kernel.reduction
+    if total is None or total.multiplied is None:
+        return False
+    if total.multiplier is None:
+        return config.multiplier is None and all(
+            each.bits <= config.operand_bits for each in total.multiplied
+        )
+    if config.multiplier is None or not is_same(total.multiplier, config.multiplier.primitive):
+        raise InputError(
+            f"the engine's array has no multiplier '{total.multiplier}'; add it with `with_multiplier`"
+        )
+    return True
+
+
+def _suits_lanes(config: EngineConfig, kernel: Kernel) -> bool:
+    return kernel.reduction is None or kernel.reduction.multiplier is None
 
 
 class Kind(NamedTuple):
@@ -32,9 +50,8 @@ class Kind(NamedTuple):
 KINDS: dict[type[Tiling], Kind] = {
     ArrayTiling: Kind(suits_array, array_tilings),
     GroupTiling: Kind(suits_array, group_tilings),
-    LaneTiling: Kind(
-        lambda config, kernel: True, lane_tilings, lambda config, kernel: kernel.macs / config.lanes
-    ),
+    LaneTiling: Kind(_suits_lanes, lane_tilings, lambda config, kernel: kernel.macs / config.lanes),
+    UnitTiling: Kind(lambda config, kernel: kernel.reduction is not None, unit_tilings),
 }
 
 

@@ -11,6 +11,7 @@ from accel.compiler.tiling.footprint import Footprint
 from accel.compiler.tiling.grid import BoxLayout, DenseLayout, Side
 from accel.engine.commands import Memory
 from accel.engine.config import EngineConfig
+from accel.engine.units import CustomUnit
 from accel.ir.program import Kernel
 from accel.ir.view import View
 
@@ -45,8 +46,8 @@ class Tiling:
 
     def _left_factor(self, a: View) -> int:
         """Which of the contraction's two factors goes to `A`."""
-        assert self.kernel.reduction is not None and self.kernel.reduction.factors is not None
-        return [factor.view for factor in self.kernel.reduction.factors].index(a)
+        assert self.kernel.reduction is not None and self.kernel.reduction.multiplied is not None
+        return [factor.view for factor in self.kernel.reduction.multiplied].index(a)
 
     def layout(self, config: EngineConfig, view: View, *, result: bool = False) -> DenseLayout | BoxLayout:
         """How a subtile of an operand or a result of the lanes lies on chip."""
@@ -63,6 +64,17 @@ class LaneTiling(Tiling):
     reducing: Routine | None
     footprints: dict[tuple[Memory, View], Footprint]
     slot_size: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnitTiling(Tiling):
+    """A reduction by a user's `unit`, which is fed all that one subtile needs."""
+
+    kind = "unit"
+    unit: CustomUnit
+
+    def decisions(self) -> Decisions:
+        return super().decisions() | {"unit": self.unit.name}
 
 
 @dataclass(frozen=True, kw_only=True)

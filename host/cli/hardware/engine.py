@@ -45,7 +45,8 @@ def disassemble(
     from accel.host.targets import load_target
 
     config = load_engine(engine)
-    image = compile_program(load_target(name, seed=seed, input_file=input_file).program, config)
+    target = load_target(name, seed=seed, input_file=input_file).for_engine(config)
+    image = compile_program(target.program, config)
     lines = list(listing.disassemble(config, image.code, image.code_address))
     # Only the JSON has the design hash, which takes seconds for a new engine.
     origin = common.provenance(config, seed) if as_json else {}

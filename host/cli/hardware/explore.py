@@ -117,7 +117,8 @@ def explore(
     from accel.reports.search import explore as search
 
     paths, chosen = outputs or [], chosen_board(board, clock_mhz)
-    targets = {name: load_target(name, seed=seed, input_file=input_file) for name in names}
+    start = paired(engine, chosen)[0]
+    targets = {name: load_target(name, seed=seed, input_file=input_file).for_engine(start) for name in names}
     read: list[str | Path] = [
         *filter(None, [engine]),
         board,
@@ -141,7 +142,7 @@ def explore(
             workers=workers.each if workers else worker_count(jobs),
             progress=progress,
         )
-    choice, failed = paired(engine, chosen)[0].replace(**result["choice"]["engine"]), False
+    choice, failed = start.replace(**result["choice"]["engine"]), False
     if as_json or paths:
         result |= common.provenance(choice, seed)
     if confirm:

@@ -134,7 +134,7 @@ def _command(export: Callable[[Vectors, str], Exported], default_target: Any = .
         target = load_target(name, seed=seed, input_file=input_file, min_snr=min_snr)
         if export is _driver:
             target = for_results(target, runs=False)
-        files, keys, hint = export(vectors_of(target, config), prefix)
+        files, keys, hint = export(vectors_of(target.for_engine(config), config), prefix)
         paths = write_folder(output, files, [engine, *target.files])
         result = {"top": f"{prefix}_engine", "files": paths, **keys, **common.provenance(config, seed)}
         common.finish(result, as_json, *(f"wrote {path}" for path in paths), hint)

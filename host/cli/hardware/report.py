@@ -21,7 +21,9 @@ Clock = Annotated[
 Jobs = Annotated[
     int | None, typer.Option(min=1, max=256, help="Processes to use, on Linux. Default: one for each core.")
 ]
-BoardEngine = Annotated[str | None, typer.Option(help="A preset or a TOML file. Default: the board's own.")]
+BoardEngine = Annotated[
+    str | None, typer.Option(help="A preset, a TOML file or script.py:name. Default: the board's own.")
+]
 EnergyFile = Annotated[
     Path | None, typer.Option("--energy", help="A TOML file of your own prices of energy.")
 ]
@@ -165,7 +167,7 @@ def report(
 
     paths, (config, chosen) = outputs or [], paired(engine, board)
     chosen = chosen_board(chosen, clock_mhz)
-    target = load_target(name, seed=seed, input_file=input_file)
+    target = load_target(name, seed=seed, input_file=input_file).for_engine(config)
     common.note_seeded(target)
     check_outputs(
         paths, (".html", ".json", ".csv"), [*target.files, *filter(None, [engine, board, energy_file])]

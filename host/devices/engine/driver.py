@@ -18,13 +18,13 @@ import numpy as np
 from accel.compiler.image import Image, compile_program
 from accel.compiler.memory import from_planes, stored_bytes, to_planes
 from accel.engine.commands import LARGEST_PAYLOAD, fingerprint
-from accel.engine.config import MAY_BE_ZERO, EngineConfig
+from accel.engine.config import MAY_BE_ZERO, EngineConfig, load_engine
+from accel.engine.extensions import Addition
 from accel.engine.registers import IDENTITY, REGISTERS, Action, Activity, Fault, Status
 from accel.errors import DeviceError, InputError, NoRoomError
 from accel.host.devices.base import Device
 from accel.host.devices.engine.link import Link
 from accel.host.devices.session import KernelProfile, Session
-from accel.ir.primitives import Primitive
 from accel.ir.program import Program, kernels
 from accel.ir.view import Buffer
 
@@ -48,7 +48,7 @@ FAULTS: dict[int, str] = {
 class EngineDevice(Device):
     """Reads the configuration from the engine. `cycles` and `seconds` add up over all its runs.
 
-    Registers cannot hold the code of a user's primitives, so an engine that has any needs `built_from`.
+    Registers cannot hold the code of a user's additions, so an engine that has any needs `built_from`.
     """
 
     def __init__(self, link: Link, built_from: str | Path | EngineConfig | None = None) -> None:
@@ -56,8 +56,7 @@ class EngineDevice(Device):
         # All sessions share the link and the engine's registers, so they take turns.
         self.lock = threading.RLock()
         try:
-            primitives = built_from.own_primitives if isinstance(built_from, EngineConfig) else ()
-            self.config = self._identify(primitives)
+            self.config = self._identify(() if built_from is None else load_engine(built_from).own_additions)
             # A board goes on after its host has gone, and would store into what the next one uploads.
             self._stop()
         except BaseException:
@@ -69,7 +68,7 @@ class EngineDevice(Device):
         self.cycles, self.seconds = 0, 0.0
         self._taken: dict[int, int] = {}
 
-    def _identify(self, primitives: tuple[Primitive, ...]) -> EngineConfig:
+    def _identify(self, additions: tuple[Addition, ...]) -> EngineConfig:
         if (identity := self.read("identity")) != IDENTITY:
             raise DeviceError(f"{self.name}: no engine answers here; its identity reads 0x{identity:08X}")
         settings = {field.name: self.read(field.name) for field in dataclasses.fields(EngineConfig)}
@@ -79,8 +78,8 @@ class EngineDevice(Device):
         # A register that an engine does not have reads as 0.
         if not all(value for name, value in settings.items() if name not in MAY_BE_ZERO):
             raise outdated
-        config = EngineConfig(**settings, primitives=primitives)
-        config.require_primitives()
+        config = EngineConfig(**settings, additions=additions)
+        config.require_additions()
         if self.read("fingerprint") != fingerprint(config):
             raise outdated
         return config

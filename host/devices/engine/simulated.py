@@ -44,4 +44,5 @@ def simulated_engine(
     engine: str | Path | EngineConfig | None = None, waves: Path | None = None
 ) -> EngineDevice:
     """The `rtl` backend. With `waves`, an FST trace is written there when the device is closed."""
-    return EngineDevice(SimulatedLink(Simulator(load_engine(engine), waves)), engine)
+    config = load_engine(engine)
+    return EngineDevice(SimulatedLink(Simulator(config, waves)), config)

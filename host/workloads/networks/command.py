@@ -93,6 +93,7 @@ def run(
     as_json: common.Json = False,
 ) -> None:
     """Run a target on real values, and write its outputs as .npy, or by name as .npz."""
+    from accel.engine.config import load_engine
     from accel.files import refuse_overwriting
     from accel.host.devices import open_device
     from accel.host.files.arrays import write_arrays
@@ -104,7 +105,8 @@ def run(
     if output and output.suffix.lower() not in (".npy", ".npz"):
         raise InputError(f"{output}: name the output *.npy, or *.npz for arrays by name")
     target = load_target(name, seed=seed, input_file=input_file, min_snr=min_snr, pictures=options.settings())
-    target = for_results(target, runs=True)
+    config = load_engine(engine)
+    target = for_results(target, runs=True).for_engine(config)
     common.note_seeded(target)
     names = [*target.program.results, *target.empty_outputs]
     if output:
@@ -116,7 +118,7 @@ def run(
     if errors and target.graph is None:
         raise InputError(f"{name}: holds only integers; --errors needs a model's own file or a graph")
     layers, lines = _errors(target) if errors else ([], [])
-    with open_device(backend, engine=engine) as device:
+    with open_device(backend, engine=config) as device:
         results = run_target(target, device, saturate=saturate)
     if output:
         write_arrays(output, with_files(results) if output.suffix.lower() == ".npz" else results.outputs)
