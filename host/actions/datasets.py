@@ -15,6 +15,7 @@ from pathlib import Path
 
 from accel.errors import InputError
 from accel.host.actions.tables import read_rows
+from accel.host.files.splits import split_name, take_split_level
 from accel.host.files.video import Clip, find_clips, open_clip
 from accel.host.files.video.discovery import COLOUR_FOLDERS, Inputs, paired
 from accel.host.files.video.pixels import Stated
@@ -33,9 +34,6 @@ _SUBJECT = rf"(?<![a-z]){_SUBJECT_WORD}([0-9]{{1,4}})(?![0-9])"
 
 _SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])", re.IGNORECASE)
 """Such as #N/A, #REF! and #DIV/0!."""
-
-_SPLITS = {"train": "train(ing)?", "val": "val(id(at(e|ion))?)?|dev", "test": "test(ing)?|eval(uation)?"}
-_SPLIT_ENDING = r"([ _-]?(set|data|split|videos|clips))?"
 
 
 @dataclass(frozen=True)
@@ -59,12 +57,6 @@ def subject_name(text: str) -> str:
         return ""
     number = re.fullmatch(rf"(?:{_SUBJECT_WORD})?([0-9]{{1,12}}(?:[.,][0-9]+)?(?:e\+[0-9]{{1,2}})?)", name)
     return f"{float(number[1].replace(',', '.')):.12g}" if number else name
-
-
-def _split_name(text: str) -> str | None:
-    """One spelling for `Train`, `training` and `train_set`. None for any other word."""
-    word = text.strip().casefold()
-    return next((name for name, x in _SPLITS.items() if re.fullmatch(f"({x}){_SPLIT_ENDING}", word)), None)
 
 
 def read_dataset(
@@ -100,7 +92,7 @@ def with_random_parts(examples: Sequence[Example], seed: int) -> list[Example]:
 def _from_folder(folder: Path, depth: Inputs | None) -> list[Example]:
     clips = find_clips(folder, depth)
     trails = [_folders_above(clip) for clip in clips]
-    splits = _take_split_level(folder, trails)
+    splits = take_split_level(folder, trails, "clips")
     subjects = _take_subject_level(trails)
     classes = [trail[0] if trail else None for trail in trails]
 
@@ -136,23 +128,6 @@ def _folders_above(clip: Clip) -> list[str]:
     return [name for name in folders if not (clip.depth and name.lower() in COLOUR_FOLDERS)]
 
 
-def _take_split_level(folder: Path, trails: list[list[str]]) -> list[str | None]:
-    """Each clip's split, taken out of its trail of folders. Beside `car` or `bus`, `train` is a class."""
-    for level in range(max(map(len, trails))):
-        splits = [_split_name(trail[level]) if level < len(trail) else None for trail in trails]
-        if all(splits):
-            for trail in trails:
-                del trail[level]
-            return splits
-        if "train" in splits and len(set(splits) - {None}) > 1:
-            outside = Path(folder, *trails[splits.index(None)][: level + 1])
-            raise InputError(
-                f"{outside}: has clips beside the folders for training and testing, and in neither; "
-                "move them into one, or out of the data set"
-            )
-    return [None] * len(trails)
-
-
 def _take_subject_level(trails: list[list[str]]) -> list[str | None]:
     """Each clip's subject, if the classes' folders lie inside a folder for each subject."""
 
@@ -175,7 +150,7 @@ def _from_table(path: Path) -> list[Example]:
     examples: dict[Path, Example] = {}
     spellings: dict[str, str] = {}
     rows = read_rows(path)
-    has_splits = any(_split_name(row["split"]) for _, row in rows)
+    has_splits = any(split_name(row["split"]) for _, row in rows)
     for number, row in rows:
         place, label = f"{path}, line {number}", " ".join(row["label"].split())
         if not (row["path"] and label) or "\0" in row["path"] + row["depth"]:
@@ -185,7 +160,7 @@ def _from_table(path: Path) -> list[Example]:
         earlier = spellings.setdefault(_tidied(label).casefold().rstrip("."), label)
         if _tidied(earlier) != _tidied(label):
             raise InputError(f"{place}: '{label}' was written '{earlier}' before; use one")
-        split = _split_name(row["split"])
+        split = split_name(row["split"])
         if has_splits and not split:
             raise InputError(f"{place}: its split must be train, val or test, not '{row['split']}'")
         depth = _clip(path.parent, row["depth"]) if row["depth"] else None

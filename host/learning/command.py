@@ -41,7 +41,7 @@ def finetune(
         str, typer.Option(help="cross_entropy, binary_cross_entropy, squared_error, absolute_error or huber.")
     ] = "cross_entropy",
     hold_out: Annotated[
-        float, typer.Option(help="The share of the examples to measure on, untrained.")
+        float, typer.Option(help="The share to measure on, untrained, if the data has no such part.")
     ] = 0.1,
     bits: Annotated[int, typer.Option(help="Of the program that is written: 16 or 8.")] = 16,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint.")] = False,
@@ -91,7 +91,7 @@ def finetune(
         target = finetuning.target_of(trained, imported, bits, pictures)
         save_program(output, target)
         checkpoint.unlink()
-        scores = finetuning.measured(target, network, unseen or training, device)
+        scores = finetuning.measured(target, network, objective, unseen or training, device)
     with unused_name(output.with_name(f"{output.stem}.loss.png"), is_drawn_here) as curve:
         save_losses(trained.losses, epochs, curve)
 

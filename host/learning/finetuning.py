@@ -20,7 +20,7 @@ from accel.host.targets.running import run_target
 from accel.host.targets.sources.networks import import_network
 from accel.host.targets.target import Target
 from accel.layers.linear import dense
-from accel.learning.losses import LOSSES, Loss
+from accel.learning.losses import LOSSES, Loss, cross_entropy
 from accel.learning.optimisers import SGD, Adam, Optimiser
 from accel.learning.scope import Network, Scope
 from accel.quantisation.graph import Graph
@@ -61,9 +61,11 @@ def network_of(imported: Imported, last: int | None, classes: int | None) -> Net
 
 
 def held_out(examples: Examples, share: float, seed: int) -> tuple[Examples, Examples | None]:
-    """Those to train on, and a seeded share to measure on."""
+    """Those to train on, and those to measure on: the data set's own, or else a seeded share."""
     if not 0 <= share < 1:
         raise InputError(f"the share that is held out is from 0 up to 1, not {share}")
+    if examples.is_unseen is not None:
+        return examples.part(~examples.is_unseen), examples.part(examples.is_unseen)
     if not (count := int(share * len(examples.x))):
         return examples, None
     order = np.random.default_rng(seed).permutation(len(examples.x))
@@ -78,7 +80,9 @@ def target_of(trained: Trained, imported: Imported, bits: int, pictures: Picture
     return import_network(model, trained.samples, bits=bits, pictures=pictures)
 
 
-def measured(target: Target, network: Network, examples: Examples, device: Device) -> dict[str, float]:
+def measured(
+    target: Target, network: Network, loss: Loss, examples: Examples, device: Device
+) -> dict[str, float]:
     """The accuracy where the targets are classes, and otherwise the root mean square error.
 
     The trained `target` runs on the device. What the `network` gave at the start is found in float64.
@@ -88,6 +92,9 @@ def measured(target: Target, network: Network, examples: Examples, device: Devic
     graphs = ((Graph({"y": network(input("x", x.shape), Scope())}), x) for x in parts)
     at_start = np.concatenate([graph.evaluate({"x": x})["y"] for graph, x in graphs])
     name, y = "rms_error" if outputs.size == examples.y.size else "accuracy", examples.y.ravel()
+    if name == "rms_error" and loss is cross_entropy:
+        # These targets are the classes' probabilities, such as one-hot rows.
+        name, y = "accuracy", y.reshape(outputs.shape).argmax(-1).ravel()
 
     def score(found: np.ndarray) -> float:
         if name == "accuracy":

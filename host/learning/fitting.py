@@ -94,8 +94,9 @@ def fit(
     step = TrainingStep(network, *batches.inputs, loss, optimiser, seed, start)
     if unknown := set(start or ()) - set(step.learned):
         raise InputError(f"the network has no parameter '{min(unknown)}', only: {', '.join(step.learned)}")
-    if loss is cross_entropy and batches.inputs[1].size != step.outputs.size:
-        _check_classes(batches.y, step.outputs.shape[-1])
+    if loss is cross_entropy:
+        check = _check_probabilities if batches.inputs[1].size == step.outputs.size else _check_classes
+        check(batches.y, step.outputs.shape[-1])
     path = Path(checkpoint) if checkpoint else None
     settings = {"seed": seed, "batch": batches.size, "optimiser": str(vars(optimiser))}
     settings |= _fingerprints(step, batches, shares) if path else {}
@@ -128,6 +129,15 @@ def _shares(schedule: str | Callable[[float], float], epochs: int, in_an_epoch: 
 def _check_classes(labels: np.ndarray, classes: int) -> None:
     if (wrong := np.setdiff1d(labels, np.arange(classes))).size:
         raise InputError(f"the network has the classes 0 to {classes - 1}, but y holds {wrong[-1]:g}")
+
+
+def _check_probabilities(targets: np.ndarray, classes: int) -> None:
+    sums = targets.reshape(-1, classes).sum(1, dtype=np.float64)
+    if targets.min() < 0 or not np.allclose(sums, 1, atol=0.05):
+        raise InputError(
+            f"y has a value for each of the network's {classes} outputs, but they are not probabilities "
+            "that sum to 1; give classes, or choose another loss"
+        )
 
 
 def _fingerprints(step: TrainingStep, batches: Batches, shares: np.ndarray) -> dict[str, Any]:

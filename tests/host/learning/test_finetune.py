@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import scipy.io
 from PIL import Image
 
 import accel
@@ -14,6 +15,7 @@ X = RANDOM.integers(0, 100, (120, 1, 6, 6)).astype(np.float32)
 Y = RANDOM.integers(0, 3, 120)
 X[np.arange(120), 0, 2 * Y] += 150
 X /= 255
+QUICKLY = "--epochs 1 --last 1 --backend numpy"
 
 
 @pytest.fixture(params=["N", "1"], ids=["any batch", "batch of one"])
@@ -83,12 +85,46 @@ def test_folders_of_pictures_get_a_new_last_layer(model, command, tmp_path):
     assert (result["classes"], result["accuracy"], result["parameters"]) == (["middle", "top"], 1, 74)
 
 
+@pytest.mark.parametrize("model", ["N"], indirect=True)
+def test_examples_mean_the_same_however_they_are_saved(model, command, tmp_path):
+    def outcome(name):
+        result = command(f"finetune {model} --data {tmp_path}/{name} -o {tmp_path}/t.accel {QUICKLY}")
+        return [result[key] for key in ("digest", "accuracy_start", "accuracy")]
+
+    unseen = np.isin(np.arange(30), np.random.default_rng(0).permutation(30)[:3])
+    x, y = X[:30], Y[:30]
+    np.savez(tmp_path / "plain.npz", x=x, y=y)
+    np.savez(tmp_path / "one_hot.npz", X=x, Y=np.eye(3)[y])
+    scipy.io.savemat(tmp_path / "row.mat", {"x": x, "y": y})
+    np.savez(
+        tmp_path / "divided.npz", x_train=x[~unseen], y_train=y[~unseen], x_test=x[unseen], y_test=y[unseen]
+    )
+    expected = outcome("plain.npz")
+    assert [outcome(name) for name in ("one_hot.npz", "row.mat", "divided.npz")] == [expected] * 3
+
+
+@pytest.mark.parametrize("model", ["N"], indirect=True)
+@pytest.mark.parametrize("layout", ["{split}/{label}", "{label}/{split}"])
+def test_folders_for_training_and_testing_are_not_classes(model, command, tmp_path, layout):
+    for number, split in enumerate(["train"] * 12 + ["val"] * 2 + ["Test"] * 6):
+        folder = tmp_path / "pictures" / layout.format(split=split, label="ab"[number % 2])
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.uint8(X[number, 0] * 255)).save(folder / f"{number}.png")
+    line = f"finetune {model} --data {tmp_path}/pictures -o {tmp_path}/t.accel --pixels 0:1 {QUICKLY}"
+    result = command(line)
+    assert (result["classes"], result["examples"], result["held_out"]) == (["a", "b"], 12, 6)
+    (tmp_path / "pictures" / "other").mkdir()
+    assert "other: holds no pictures" in command(line, status=2)["error"]
+
+
 @pytest.mark.parametrize(
     ("arrays", "options", "message"),
     [
         ({"x": X}, "", "in `y`"),
         ({"x": X[..., :5], "y": Y}, "", "takes examples of shape"),
         ({"x": X, "y": Y + 1}, "", "classes 0 to 2"),
+        ({"x": X, "y": Y.astype(str)}, "", "y holds names"),
+        ({"x": X, "y": 255 * np.eye(3)[Y]}, "", "not probabilities"),
         ({"x": X, "y": Y}, "--last 3", "has 2 layers"),
         ({"x": X, "y": Y}, "--hold-out 1", "held out"),
         ({"x": X, "y": Y}, "--optimiser lion", "adam or sgd"),
