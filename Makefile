@@ -1,6 +1,7 @@
 BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
 READY := .venv/.ready
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: env demo lint test test-full bench
 
@@ -15,10 +16,15 @@ else
 endif
 
 $(READY): pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[test]'
+	$(INSTALL) --editable '.[test]'
+	touch $@ .venv/.with-sim
+
+# The demo needs few of the packages that tests do, and the benchmarks need PyTorch too.
+.venv/.with-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
 	touch $@
 
-demo: $(READY)
+demo: .venv/.with-sim
 	$(BIN)/accel demo $(if $(VIDEO),"$(VIDEO)") --output build/demo
 
 lint: $(READY)
@@ -33,5 +39,9 @@ test: lint
 test-full: lint
 	$(BIN)/pytest -m 'full or not full'
 
-bench: $(READY)
+# This downloads the weights. Without them, the benchmark that needs them is listed as incomplete.
+build/resnet18/photographs.npy: | .venv/.with-bench
+	-$(BIN)/python examples/resnet18.py $(@D)
+
+bench: .venv/.with-bench build/resnet18/photographs.npy
 	$(BIN)/python -m benchmarks $(NAMES)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import statistics
+import traceback
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -20,6 +21,7 @@ HEADER = ("work", "precision", "accel", "best peer", "its time", "ratio", "first
 class Result(TypedDict):
     rows: list[dict[str, Any]]
     missing: str | None
+    failed: bool
 
 
 def _cells(row: Row) -> tuple[object, ...]:
@@ -30,7 +32,7 @@ def _cells(row: Row) -> tuple[object, ...]:
 
 def measure(name: str, backend: str | None, scratch: Path) -> Result:
     """Run a module of `benchmarks.speed`, and print its rows as they come."""
-    result = Result(rows=[], missing=None)
+    result = Result(rows=[], missing=None, failed=False)
 
     def recorded(rows: Iterator[Row]) -> Iterator[tuple[object, ...]]:
         for row in rows:
@@ -44,6 +46,10 @@ def measure(name: str, backend: str | None, scratch: Path) -> Result:
             print_table(HEADER, recorded(module.rows(bench)))
     except (Missing, ModuleNotFoundError) as cause:
         result["missing"] = str(cause)
+    except Exception as error:
+        # The rows so far, and the other benchmarks, are still worth having.
+        traceback.print_exc()
+        result.update({"missing": f"it failed with {type(error).__name__}", "failed": True})
     print(flush=True)
     return result
 
