@@ -13,7 +13,7 @@ import onnx
 from PIL import Image
 
 import accel
-from accel.host.files.flo import video_writer
+from accel.host.files.video.writing import video_writer
 from accel.host.workloads.imaging import scenes
 from accel.host.workloads.signs.weights import read_weights
 from benchmarks.comparison import Bench, Row
