@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,17 @@ import accel
 from accel import store
 from accel.errors import InputError
 from accel.files import cache_folder
+from accel.ir.program import Program
+from accel.ir.serialise import decode, encode
+from accel.version import __version__
 
 MOST_BYTES = 256 << 20
 """Of the entries of one kind. Those that were used longest ago make room."""
+
+PROGRAMS = "programs"
+
+GRAPH_PACKAGES = ("ir", "graph", "layers", "quantisation")
+"""Those that make a graph and turn it into a program."""
 
 _SOURCE_SUFFIXES = (".py", ".cl")
 
@@ -53,11 +62,29 @@ def find(kind: str, key: str) -> store.Stored | None:
 
 
 def keep(kind: str, key: str, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """Store an entry under a key, which is a hash in hexadecimal."""
+    """Store an entry under a key from `key_of`."""
+    if sum(array.nbytes for array in arrays.values()) > MOST_BYTES // 4:
+        return
     with suppress(OSError, InputError):
         folder = cache_folder(kind)
         store.save(folder / f"{key}.accel", store.Stored(f"{kind} {key}", description, arrays))
         _make_room(folder)
+
+
+def key_of(*parts: object) -> str:
+    """A key for values whose `repr` tells all about them."""
+    return hashlib.sha256(repr((__version__, parts)).encode()).hexdigest()
+
+
+def kept_program(key: str, make: Callable[[], Program]) -> Program:
+    """The program that `make` gave under this key, or else the one that it gives now."""
+    if entry := find(PROGRAMS, key):
+        with suppress(InputError):
+            return decode(entry.description, entry.arrays)
+    program = make()
+    with suppress(InputError):
+        keep(PROGRAMS, key, *encode(program))
+    return program
 
 
 def _make_room(folder: Path) -> None:

@@ -10,12 +10,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn, Protocol
+from typing import TYPE_CHECKING, NoReturn, Protocol
 
 from accel.errors import InputError
 from accel.ir.format import Format
 from accel.ir.view import Shape
-from accel.quantisation.graph import Graph
+
+if TYPE_CHECKING:
+    from accel.quantisation.graph import Graph
 
 SUGGESTIONS = 3
 

@@ -11,6 +11,7 @@ import io
 import json
 import signal
 import sys
+import threading
 import warnings
 from typing import Annotated, Any, NoReturn
 
@@ -19,7 +20,10 @@ import typer
 from accel.errors import AccelError, InputWarning, PluginError
 from accel.host import registry
 from accel.host.cli.outputs import claim_outputs
+from accel.host.cli.values import convert_plainly
 from accel.version import __version__
+
+SECONDS_WITHOUT_COLLECTING = 0.3
 
 
 def _show_version(asked: bool) -> None:
@@ -68,6 +72,7 @@ def _add(app: typer.Typer, entry: registry.Entry) -> None:
         with entry.blaming_plugin():
             typer.main.get_command(add_to(typer.Typer()))
     claim_outputs(add_to(app))
+    convert_plainly(app)
 
 
 def _fail(message: str, status: int) -> NoReturn:
@@ -85,6 +90,14 @@ def _tidy_up_on_signals() -> None:
             signal.signal(number, signal.default_int_handler)
 
 
+def _put_off_collecting() -> None:
+    """Imports make many objects and no garbage, and searching them for it takes a tenth of a short job."""
+    gc.disable()
+    timer = threading.Timer(SECONDS_WITHOUT_COLLECTING, gc.enable)
+    timer.daemon = True
+    timer.start()
+
+
 _format_python_warning = warnings.formatwarning
 
 
@@ -98,6 +111,7 @@ def _format_warning(message: Warning | str, category: type[Warning], *place: Any
 def main() -> None:
     # Collecting every module's objects at exit takes as long as a small job.
     atexit.register(gc.freeze)
+    _put_off_collecting()
     _tidy_up_on_signals()
     # Pillow remarks on odd metadata, and NumPy on a damaged header, which it parses as Python.
     warnings.filterwarnings("ignore", module=r"PIL\.|<unknown>")

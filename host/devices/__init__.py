@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from accel.engine.config import EngineConfig, load_engine
 from accel.host.devices.base import Device
 from accel.host.devices.local import open_local
 from accel.host.devices.session import KernelProfile, Session
+
+if TYPE_CHECKING:
+    from accel.engine.config import EngineConfig
 
 __all__ = ["Device", "KernelProfile", "Session", "device_for", "open_device"]
 
@@ -43,6 +46,7 @@ def open_device(
         'numpy'
     """
     if scheduler is not None:
+        from accel.engine.config import load_engine
         from accel.host.devices.cluster.device import Cluster
 
         return Cluster(scheduler, backend, None if engine is None else load_engine(engine))

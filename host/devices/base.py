@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager
 
 from accel.errors import InputError, NoRoomError
 from accel.host.devices.session import Closing, Session
-from accel.host.devices.split import streamed
 from accel.host.devices.spreading import Item, Result, spread
 from accel.ir.program import Program
 
@@ -72,6 +71,8 @@ class Device(Closing, ABC):
         try:
             return self.load_whole(program)
         except NoRoomError as error:
+            from accel.host.devices.split import streamed
+
             try:
                 # Half the room is for the next piece, or for the engine's commands.
                 return streamed(self, program, max(min(error.room, self.memory, program.nbytes) // 2, 1))

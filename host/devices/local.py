@@ -5,11 +5,14 @@ from __future__ import annotations
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from accel.engine.config import EngineConfig
 from accel.errors import InputError, UnavailableError
 from accel.host.devices.base import Device
 from accel.host.devices.names import BACKENDS, group_members
+
+if TYPE_CHECKING:
+    from accel.engine.config import EngineConfig
 
 GPU_FILES = ("nvidia[0-9]*", "nvhost-gpu", "dri/renderD*", "kfd", "dxg", "mali*", "kgsl*", "galcore")
 """The files in /dev through which Linux offers graphics processors; `dxg` is that of WSL."""

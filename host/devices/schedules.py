@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from contextlib import suppress
 
 from accel.host import cache
@@ -21,8 +20,7 @@ def schedule_for(program: Program, machine: Machine) -> Schedule:
     if sum(1 for _ in kernels(program.steps)) < FEWEST_KERNELS:
         return _planned(program, machine)
     structure = stored.Structure(program)
-    identity = f"{structure.digest} {machine} {cache.source_digest('opencl', 'ir')}"
-    key = hashlib.sha256(identity.encode()).hexdigest()
+    key = cache.key_of(structure.digest, machine, cache.source_digest("opencl", "ir"))
     if entry := cache.find(KIND, key):
         with suppress(LookupError, TypeError, ValueError):
             return stored.decode(entry.description, entry.arrays, structure, machine)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +14,14 @@ from accel.host.files.video import Clip
 from accel.host.files.video.decoders import SUFFIXES
 from accel.host.files.video.pixels import Stated
 
-_ENCODING: dict[str, dict[str, Any]] = {
-    "JPEG": {"quality": 95},
-    "WEBP": {"quality": 95},
-    "PNG": {"compress_level": 1, "compress_type": zlib.Z_RLE},
-}
-"""OpenCV's settings. With Pillow's, writing a PNG takes longer than all the rest of a command."""
+_LOSSY = {".jpeg": "JPEG", ".jpg": "JPEG", ".webp": "WEBP"}
+_QUALITY = 95
+"""As in OpenCV."""
 
 PICTURES = tuple(sorted(SUFFIXES))
 
-_DEEP_CODECS = {".png": "png", ".tif": "tiff", ".tiff": "tiff", ".ppm": "ppm", ".pgm": "ppm", ".pnm": "ppm"}
-_DEEP_LAYOUTS = {"png": "rgb48be", "tiff": "rgb48le", "ppm": "rgb48be"}
+_DEEP_CODECS = {".tif": "tiff", ".tiff": "tiff", ".ppm": "ppm", ".pgm": "ppm", ".pnm": "ppm"}
+_DEEP_LAYOUTS = {"tiff": "rgb48le", "ppm": "rgb48be"}
 
 
 def read_picture(path: Path, value_range: str | None = None) -> np.ndarray:
@@ -50,6 +46,9 @@ def check_suffix(path: Path, *allowed: str) -> str:
 def write_picture(path: Path, picture: np.ndarray) -> None:
     """Write uint8 or uint16, [y, x] or [y, x, 3], in the format that the suffix names."""
     suffix = check_suffix(path, *PICTURES)
+    if suffix == ".png":
+        path.write_bytes(_png(picture))
+        return
     if picture.dtype == np.uint16 and suffix not in _DEEP_CODECS:
         raise InputError(f"a {suffix} file cannot hold 16 bits; write .png, .tif or .npy")
     if picture.dtype == np.uint16 and picture.ndim == 3:
@@ -59,9 +58,20 @@ def write_picture(path: Path, picture: np.ndarray) -> None:
 
     # Writing a file itself, Pillow does not notice if the disk fills on the last block.
     encoded = io.BytesIO()
-    format = Image.registered_extensions()[suffix]
-    Image.fromarray(picture).save(encoded, format, **_ENCODING.get(format, {}))
+    if suffix in _LOSSY:
+        Image.fromarray(picture).save(encoded, _LOSSY[suffix], quality=_QUALITY)
+    else:
+        Image.fromarray(picture).save(encoded, Image.registered_extensions()[suffix])
     path.write_bytes(encoded.getbuffer())
+
+
+def _png(picture: np.ndarray) -> bytes | bytearray | memoryview:
+    """OpenCV's settings. With libpng's own, writing takes longer than all the rest of a command."""
+    from imagecodecs import PNG, png_encode
+
+    return png_encode(
+        np.ascontiguousarray(picture), level=1, strategy=PNG.STRATEGY.RLE, filter=PNG.FILTER.SUB
+    )
 
 
 def _encoded(picture: np.ndarray, codec: str) -> bytes:

@@ -57,16 +57,16 @@ def load_target(
         120
     """
     input_file = None if input_file is None else Path(input_file)
-    name, random = str(name), np.random.default_rng(seed)
+    name = str(name)
     workload, _, settings = name.partition(":")
     file = _FILE.fullmatch(name)
     if file and Path(file[1]).expanduser().is_file():
         target = _from_file(
-            random, Path(file[1]).expanduser(), (file[2] or "").strip(), seed, input_file, min_snr, pictures
+            Path(file[1]).expanduser(), (file[2] or "").strip(), seed, input_file, min_snr, pictures
         )
     elif entry := registry.find(registry.TARGETS, workload.strip().lower()):
         make = entry.load()
-        target = make(random, **parameters(workload, make, settings))
+        target = make(np.random.default_rng(seed), **parameters(workload, make, settings))
         target = (
             target.on(input_file, pictures).calibrated(min_snr)
             if input_file
@@ -86,7 +86,6 @@ def load_target(
 
 
 def _from_file(
-    random: np.random.Generator,
     path: Path,
     after: str,
     seed: int,
@@ -102,17 +101,20 @@ def _from_file(
     if path.suffix.lower() == ".py":
         from accel.host.targets.sources.scripts import script_target
 
+        random = np.random.default_rng(seed)
         return replace(script_target(random, path, after, input_file, min_snr, pictures), files=(path,))
     from accel import store
-    from accel.host.targets.sources.programs import KIND, stored_target
+    from accel.host.targets.sources.programs import KIND, restored, stored_target
 
     if after:
         raise InputError(f"{path}: takes no parameters, as its formats are fixed")
     stored = store.load(path)
     if stored.kind == KIND:
-        target = stored_target(random, path, stored)
+        target = (
+            restored(path, stored) if input_file else stored_target(np.random.default_rng(seed), path, stored)
+        )
     elif entry := registry.find(registry.FILE_KINDS, stored.kind):
-        target = replace(entry.load()(random, path), seeded=True)
+        target = replace(entry.load()(np.random.default_rng(seed), path), seeded=True)
     else:
         raise InputError(f"{path}: holds '{stored.kind}', which is not a program to run")
     return replace(target.on(input_file, pictures) if input_file else target, files=(path,))

@@ -14,7 +14,6 @@ from accel.errors import InputError
 from accel.host.targets.pictures.samples import PictureArray
 from accel.host.targets.samples import Stack
 from accel.ir.view import Shape
-from accel.quantisation.samples import representative
 
 if TYPE_CHECKING:
     from accel.graph.computation import Computation
@@ -134,6 +133,8 @@ class Batch:
             if name not in self.pictures
         }
         most = math.ceil(CALIBRATION_SAMPLES / (self.rows or 1)) if self.pictures else CALIBRATION_SAMPLES
+        from accel.quantisation.samples import representative
+
         return representative(sizes, self.runs, most, EXTREME_SAMPLES)
 
     def joined(self, results: np.ndarray) -> np.ndarray:

@@ -13,7 +13,6 @@ import numpy as np
 
 from accel.errors import InputError, InputWarning
 from accel.frontends.network import Input
-from accel.graph.computation import Ranges
 from accel.host.targets.batch import Batch
 from accel.host.targets.pictures.settings import PictureSettings, overridden
 from accel.host.targets.samples import Samples, named_samples, source_of
@@ -21,10 +20,11 @@ from accel.ir.format import Format
 from accel.ir.program import Program, kernels
 from accel.ir.validate import LARGEST_TENSOR
 from accel.ir.view import Shape
-from accel.quantisation.graph import Graph
 
 if TYPE_CHECKING:
     from accel.engine.config import EngineConfig
+    from accel.graph.computation import Ranges
+    from accel.quantisation.graph import Graph
     from accel.quantisation.report import TensorError
     from accel.quantisation.result import Quantised
 

@@ -74,6 +74,7 @@ def test_every_built_in_entry_loads_and_has_its_name_alone(group, capsys):
 def test_only_what_is_used_is_imported(tmp_path):
     assert not imported(tmp_path, "--help") & {"numpy", "scipy", "rich", "amaranth"}
     modules = imported(tmp_path, "run", "gabor:size=32", "-o", "out.npy", "--backend", "numpy")
+    assert "pydantic" not in modules
     entries = [
         registry.find(x, name) for x in (registry.COMMANDS, registry.TARGETS) for name in registry.names(x)
     ]

@@ -7,6 +7,7 @@ TIFF has tifffile, PNM netpbmfile, still PNG libpng, and the rest Pillow, which 
 from __future__ import annotations
 
 import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,8 +24,11 @@ _TIFF = (".tif", ".tiff")
 _PNM = (".pbm", ".pgm", ".pnm", ".ppm")
 SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".webp", *_TIFF, *_PNM})
 
-_WEB_FORMATS = ("BMP", "JPEG", "PNG", "WEBP", "GIF")
-"""Downloads often have one of these under another's suffix."""
+_WEB_FORMATS = ("BMP", "JPEG", "PNG", "GIF", "WEBP")
+"""Downloads often have one of these under another's suffix. For the last, Pillow loads all its plug-ins."""
+
+_PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+_PNG_HEADER = struct.Struct(f">{len(_PNG_START)}sII")
 
 
 def read_pages(path: Path) -> Iterator[Page]:
@@ -35,22 +39,25 @@ def read_pages(path: Path) -> Iterator[Page]:
             yield from tiff_pages(path)
         elif suffix in _PNM:
             yield from _pnm_pages(path)
+        elif content := _plain_png(path):
+            yield _still_png(content)
         else:
             yield from _web_pages(path)
 
 
 def count_pages(path: Path) -> int:
     """How many `read_pages` gives, without decoding them."""
-    from netpbmfile import NetpbmFile
-    from PIL import Image
-
     with _blaming(path):
         if path.suffix.lower() in _TIFF:
             return count_tiff_pages(path)
         if path.suffix.lower() in _PNM:
+            from netpbmfile import NetpbmFile
+
             with NetpbmFile(path) as file:
                 return file.frames
-        with Image.open(path, formats=_WEB_FORMATS) as image:
+        if _plain_png(path):
+            return 1
+        with _opened(path) as image:
             return _animation_length(image)
 
 
@@ -81,10 +88,26 @@ def _animation_length(image: Any) -> int:
     return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
 
 
-def _web_pages(path: Path) -> Iterator[Page]:
+def _plain_png(path: Path) -> bytes | None:
+    """The content of a PNG that is surely no animation, and so needs no Pillow."""
+    with path.open("rb") as file:
+        start, width, height = _PNG_HEADER.unpack(file.read(_PNG_HEADER.size).ljust(_PNG_HEADER.size))
+    if start != _PNG_START:
+        return None
+    check_size(path, height, width)
+    content = path.read_bytes()
+    return None if b"acTL" in content else content
+
+
+def _opened(source: Path | io.BytesIO) -> Any:
     from PIL import Image
 
-    with Image.open(path, formats=_WEB_FORMATS) as image:
+    Image.preinit()
+    return Image.open(source, formats=_WEB_FORMATS)
+
+
+def _web_pages(path: Path) -> Iterator[Page]:
+    with _opened(path) as image:
         check_size(path, image.height, image.width)
         length = _animation_length(image)
         if image.format == "PNG" and length == 1:
@@ -99,9 +122,8 @@ def _web_pages(path: Path) -> Iterator[Page]:
 
 def _still_png(content: bytes) -> Page:
     from imagecodecs import png_decode
-    from PIL import Image
 
     # EXIF may follow the pixels, and Pillow decodes them to get there, so it is asked only if there is any.
     has_exif = any(mark in content for mark in (b"eXIf", b"Raw profile type exif", b"tiff:Orientation"))
-    code = Image.open(io.BytesIO(content)).getexif().get(EXIF_ORIENTATION) if has_exif else None
+    code = _opened(io.BytesIO(content)).getexif().get(EXIF_ORIENTATION) if has_exif else None
     return Page.of(Orientation.from_exif(code).upright(png_decode(content)))

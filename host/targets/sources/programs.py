@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,11 @@ def save_program(path: str | Path, source: Program | Target) -> None:
     """
     target = source if isinstance(source, Target) else Target(source, {})
     target.require_real_formats()
+    store.save(path, store.Stored(KIND, *encoded(target)))
+
+
+def encoded(target: Target) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Its program, and what a file remembers about its inputs and outputs."""
     description, arrays = encode(target.program)
     description |= {"useful": target.useful, "empty_outputs": target.empty_outputs}
     about_inputs = {
@@ -36,8 +42,7 @@ def save_program(path: str | Path, source: Program | Target) -> None:
         "integer_inputs": target.integer_inputs,
         "separate_rows": target.separate_rows,
     }
-    description |= {key: value for key, value in about_inputs.items() if value}
-    store.save(path, store.Stored(KIND, description, arrays))
+    return description | {key: value for key, value in about_inputs.items() if value}, arrays
 
 
 def load_program(path: str | Path) -> Program:
@@ -52,17 +57,17 @@ def load_program(path: str | Path) -> Program:
     Raises:
         InputError: If the file is damaged, or holds something else.
     """
-    return _restored(Path(path), store.load(path, KIND)).program
+    return restored(Path(path), store.load(path, KIND)).program
 
 
 def stored_target(random: np.random.Generator, path: Path, stored: store.Stored) -> Target:
-    target = _restored(path, stored)
+    target = restored(path, stored)
     return replace(
         target, inputs=seeded_inputs(random, target.program), seeded=bool(target.program.named("input"))
     )
 
 
-def _restored(path: Path, stored: store.Stored) -> Target:
+def restored(path: Path, stored: store.Stored) -> Target:
     with store.restoring(path):
         program = decode(stored.description, stored.arrays)
         # An input that nobody writes holds zeros, and the proofs must cover that.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,12 +15,14 @@ from accel.algorithms.flow.temporal import TAP_FORMAT
 from accel.errors import InputError
 from accel.graph.ring import history
 from accel.graph.variables import input
+from accel.host import cache
 from accel.host.devices.base import Device
 from accel.host.devices.compact import read_compactly
 from accel.host.devices.session import Session
 from accel.host.devices.strips import load_within_budget
 from accel.host.workloads.flow.hot_pixels import without_hot_pixels
 from accel.ir.format import Format
+from accel.ir.program import Program
 from accel.quantisation.graph import Graph
 
 LARGEST_FRAME = 4096 * 2304
@@ -73,6 +75,16 @@ def _window_graph(model: FlowModel, size: tuple[int, ...]) -> Graph:
     return Graph(model(input("frames", (before + after, *size), FRAME), before - 1, filters))
 
 
+def _compiled(make_graph: Callable[..., Graph], model: FlowModel, *sizes: object) -> Program:
+    """Compiling takes as long as hundreds of small frames do, so the program is kept on disk."""
+    if type(model) is not FlowModel:
+        # The key cannot cover the code of a user's own subclass.
+        return make_graph(model, *sizes).compile()
+    source = cache.source_digest(*cache.GRAPH_PACKAGES, "algorithms", "host/workloads/flow")
+    key = cache.key_of(make_graph.__name__, model, sizes, source)
+    return cache.kept_program(key, lambda: make_graph(model, *sizes).compile())
+
+
 def flow_at(frames: Iterable[np.ndarray], frame: int, device: Device, model: FlowModel | None = None) -> Flow:
     """Estimate the motion from one frame of a clip to the next.
 
@@ -104,7 +116,7 @@ def flow_at(frames: Iterable[np.ndarray], frame: int, device: Device, model: Flo
     if count < frame + 2:
         raise InputError(_too_short(count, frame))
     window = np.stack([pixels for number, pixels in near if number > frame - before])
-    program = step_graph(model, window.shape, min(frame, before - 1)).compile()
+    program = _compiled(step_graph, model, window.shape, min(frame, before - 1))
     near.clear()
     with load_within_budget(device, program) as session:
         session.upload("frames", window)
@@ -143,9 +155,9 @@ def flow_stream(
 
     size = opening[0].shape
     has_ring = (before + after) * opening[0].size <= LARGEST_RING
-    graph = stream_graph(model, size) if has_ring else _window_graph(model, size)
+    program = _compiled(stream_graph if has_ring else _window_graph, model, size)
     window = collections.deque([np.zeros(size, FRAME.dtype)] * (before + after), before + after)
-    with load_within_budget(device, graph.compile()) as session:
+    with load_within_budget(device, program) as session:
         count = 0
         # Step n needs frame n + after. Past the clip's end the last frame is repeated, with no weight.
         for run, pixels in enumerate(itertools.chain(opening, stream, [None] * (after - 1))):

@@ -68,7 +68,7 @@ class FlowJob:
             ]
             for count, flow in enumerate(self._flows(clips, device, model), 1):
                 self._check_room(paths, count)
-                speed = np.hypot(flow.vectors[..., 0], flow.vectors[..., 1])
+                speed = np.sqrt(np.square(flow.vectors[..., 0]) + np.square(flow.vectors[..., 1]))
                 # A video keeps one scale throughout, and its first frame says little about the rest.
                 if not full_speed and steps == 1:
                     full_speed = max(float(np.percentile(speed, 99.5)), 0.5)

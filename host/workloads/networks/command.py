@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -100,11 +101,15 @@ def run(
     from accel.host.targets import load_target
     from accel.host.targets.results import for_results
     from accel.host.targets.running import run_target
+    from accel.host.targets.sources.kept import kept_import
     from accel.host.workloads.networks.summary import file_lines, pictures_lines, with_files
 
     if output and output.suffix.lower() not in (".npy", ".npz"):
         raise InputError(f"{output}: name the output *.npy, or *.npz for arrays by name")
-    target = load_target(name, seed=seed, input_file=input_file, min_snr=min_snr, pictures=options.settings())
+    pictures = options.settings()
+    load = partial(load_target, name, seed=seed, input_file=input_file, min_snr=min_snr, pictures=pictures)
+    is_plain = not errors and min_snr is None and pictures is None
+    target = kept_import(name, input_file, load) if is_plain and input_file else load()
     config = load_engine(engine)
     target = for_results(target, runs=True).for_engine(config)
     common.note_seeded(target)

@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from accel.compiler.image import compile_program
-from accel.engine.config import load_engine
 from accel.errors import InputError
 from accel.host.targets import Target
 from accel.host.targets.running import Results
 from accel.ir.program import Program
-from accel.timing import predict
 
 
 def precision_summary(target: Target, bits: int, engine: str) -> tuple[dict[str, Any], list[str]]:
@@ -49,6 +46,10 @@ def precision_summary(target: Target, bits: int, engine: str) -> tuple[dict[str,
 
 def _cycles(program: Program | None, engine: str) -> int | None:
     """None for a program that the engine cannot hold."""
+    from accel.compiler.image import compile_program
+    from accel.engine.config import load_engine
+    from accel.timing import predict
+
     config = load_engine(engine)
     try:
         return predict(compile_program(program, config)).cycles if program else None

@@ -1,0 +1,56 @@
+"""Programs that are kept on disk stand in only for the very same work."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import accel
+from accel.algorithms.flow.model import FlowModel
+from accel.host import cache
+from accel.host.targets.sources.kept import kept_import
+from accel.host.workloads.flow.estimator import flow_at
+from accel.host.workloads.textures import moving_texture
+from accel.quantisation.graph import Graph
+from tests.frontends.tflite.test_operators import CASES, write
+
+
+@pytest.fixture(autouse=True)
+def kept(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cache, "cache_folder", lambda kind: tmp_path)
+    return lambda: list(tmp_path.glob("*.accel"))
+
+
+def test_a_tflite_model_is_imported_again_if_it_or_its_entry_changes(devices, kept):
+    def load():
+        return accel.load_target("m.tflite", input_file="x.npy")
+
+    def was_imported():
+        target = kept_import("m.tflite", Path("x.npy"), load)
+        found, right = (accel.run_target(each, devices("numpy")).digest for each in (target, load()))
+        assert found == right
+        return target.graph is not None
+
+    (x,) = write(CASES[0], np.int8, "m.tflite").values()
+    np.save("x.npy", x)
+    assert was_imported()
+    np.save("x.npy", x // 2)
+    assert not was_imported()
+    (entry,) = kept()
+    entry.write_bytes(entry.read_bytes()[:-1] + b"?")
+    assert was_imported()
+    np.save("x.npy", *write(CASES[0], np.uint8, "m.tflite").values())
+    assert was_imported()
+
+
+def test_flow_is_compiled_once_for_each_model_and_size(devices, monkeypatch):
+    graphs, compile_graph = [], Graph.compile
+    monkeypatch.setattr(Graph, "compile", lambda graph: graphs.append(graph) or compile_graph(graph))
+    clip = moving_texture(np.random.default_rng(0), (4, 16, 24), (0.5, 0.2), 0)
+    first, again = (flow_at(clip, 1, devices("numpy")).vectors for _ in range(2))
+    np.testing.assert_array_equal(again, first)
+    assert len(graphs) == 1
+    flow_at(clip, 1, devices("numpy"), FlowModel(levels=1))
+    flow_at(clip[..., :20], 1, devices("numpy"))
+    assert len(graphs) == 3
