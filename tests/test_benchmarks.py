@@ -1,24 +1,24 @@
 """The benchmarks are too slow to run here, so this holds what most often stops them."""
 
 import ast
-import importlib
 import subprocess
 import sys
-from importlib.util import find_spec
 
 from tests.support.manual import ROOT
 
 
 def test_what_benchmarks_import_from_accel_exists():
-    missing = []
+    failures = []
     for path in (ROOT / "benchmarks").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "accel":
-                module = importlib.import_module(node.module)
-                for name in (alias.name for alias in node.names if not hasattr(module, alias.name)):
-                    if not (hasattr(module, "__path__") and find_spec(f"{node.module}.{name}")):
-                        missing.append(f"{path.name}: {node.module}.{name}")
-    assert missing == []
+                try:
+                    exec(ast.unparse(node), {})
+                except ImportError as error:
+                    # PyTorch comes only with the extras `torch` and `bench`.
+                    if error.name != "torch":
+                        failures.append(f"{path.name}: {error}")
+    assert failures == []
 
 
 def test_a_benchmark_that_fails_does_not_stop_the_next():
