@@ -3,7 +3,7 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 READY := .venv/.ready
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: env demo lint test test-full bench
+.PHONY: env demo docs lint test test-full bench
 
 env: $(READY)
 
@@ -26,6 +26,9 @@ $(READY): pyproject.toml constraints.txt | $(BIN)/python
 
 demo: .venv/.with-sim
 	$(BIN)/accel demo $(if $(VIDEO),"$(VIDEO)") --output build/demo
+
+docs: $(READY)
+	$(BIN)/python docs/api_page.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""docs/api.md lists each public name under its module, and no other. Each has a type and a docstring."""
+"""docs/api.md follows from the public names. Each of them has a type and a docstring."""
 
 import doctest
 import importlib
@@ -6,30 +6,27 @@ import inspect
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import accel
+from docs.api_page import MODULES, PAGE, text
 
-PAGE = Path(__file__).parents[1] / "docs" / "api.md"
-SECTIONS = dict(re.findall(r"^## (\S+)\n(.*?)(?=^## |\Z)", PAGE.read_text(), re.DOTALL | re.MULTILINE))
-PUBLIC = [(module, name) for module in SECTIONS for name in importlib.import_module(module).__all__]
+PUBLIC = [(module, name) for module in MODULES for name in importlib.import_module(module).__all__]
 
 
-@pytest.mark.parametrize("suffix", ["", ".layers", ".learn", ".cortex", ".sparse", ".flow", ".imaging"])
-def test_the_page_has_every_public_name(suffix):
-    module = importlib.import_module(f"accel{suffix}")
-    first_cells = re.findall(r"^\|(.*?)\|", SECTIONS[module.__name__], re.MULTILINE)
-    listed = re.findall(r"`(\w+)[^`]*`", "".join(first_cells))
-    submodules = {name.removeprefix("accel.") for name in SECTIONS} | {"store"}
-    assert sorted(listed) == sorted(set(module.__all__) - submodules)
-    assert all(hasattr(module, name) for name in listed)
+def test_the_page_is_current():
+    assert PAGE.read_text() == text(), "run `make docs`"
+
+
+def test_the_page_has_every_public_name():
+    listed = set(re.findall(r"^(?:\| `|## accel\.|`accel\.)(\w+)", PAGE.read_text(), re.MULTILINE))
+    assert listed == {name for _, name in PUBLIC}
 
 
 def test_importing_accel_reaches_every_module():
-    code = "import accel; " + "; ".join(f"{name}.__all__" for name in SECTIONS)
+    code = "import accel; " + "; ".join(f"{name}.__all__" for name in MODULES)
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
