@@ -21,8 +21,15 @@ ELSEWHERE = re.compile(r"serial:|litex:|--prefix|mmap:|tcp://|--program|&$|novel
 """These need a board or a cluster, stay running, or are the tutorial's, which has its own test."""
 
 SLOW = re.compile(r"accel (synth|explore|demo)|--waves|--confirm|,dataflow|--backend rtl|,rtl|local:")
+BUILDS = re.compile(r"accel (explore|verilog)|accel sim .*\.py:")
+"""The slow steps of the guides: a search, and engines that no other test has generated."""
+
 ROUTES = re.compile(r"accel build .*ulx3s")
 """The boards' full tests route a design."""
+
+
+GUIDES = [page for page in PAGES if page.name.startswith("guide-")]
+REFERENCE = [page for page in PAGES if page not in GUIDES]
 
 
 def commands(page):
@@ -34,7 +41,7 @@ def by_name(pages):
     return pytest.mark.parametrize("page", list(pages), ids=lambda page: page.name)
 
 
-@by_name(page for page in PAGES if blocks(page, "python"))
+@by_name(page for page in REFERENCE if blocks(page, "python"))
 def test_python_runs(page, tmp_path):
     script = tmp_path / "snippets.py"
     script.write_text("\n".join(blocks(page, "python")))
@@ -54,6 +61,22 @@ def test_commands_have_their_options(page):
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         assert command.make_context("accel", words).params, line
+
+
+def quick_and_full(quick, runnable):
+    """The lines of each test of a page, with the end of its name and its marks."""
+    if quick:
+        yield quick, "", ()
+    if runnable != quick:
+        yield runnable, "-all", pytest.mark.full
+
+
+def run_lines(lines, folder):
+    """Each begins with a module's name."""
+    for line in lines:
+        arguments = [sys.executable, "-m", *shlex.split(line)]
+        result = subprocess.run(arguments, cwd=folder, capture_output=True, text=True)
+        assert result.returncode == 0, f"{line}\n{result.stderr}"
 
 
 @pytest.fixture(scope="module")
@@ -96,23 +119,32 @@ def belongings(tmp_path_factory, data):
     ("page", "lines"),
     [
         pytest.param(page, lines, id=f"{page.name}{suffix}", marks=marks)
-        for page in PAGES
+        for page in REFERENCE
         for runnable in [[x for x in commands(page) if not (ELSEWHERE.search(x) or ROUTES.search(x))]]
         for quick in [[x for x in runnable if not SLOW.search(x) and "choice.toml" not in x]]
-        for lines, suffix, marks in [
-            (quick, "", ()),
-            (runnable * (quick != runnable), "-all", pytest.mark.full),
-        ]
-        if lines
+        for lines, suffix, marks in quick_and_full(quick, runnable)
     ],
 )
 def test_commands_run(tmp_path, devices, belongings, page, lines):
     devices("opencl"), devices("rtl")
-    folder = shutil.copytree(belongings, tmp_path / "reader")
-    for line in lines:
-        arguments = [sys.executable, "-m", *shlex.split(line)]
-        result = subprocess.run(arguments, cwd=folder, capture_output=True, text=True)
-        assert result.returncode == 0, f"{line}\n{result.stderr}"
+    run_lines(lines, shutil.copytree(belongings, tmp_path / "reader"))
+
+
+@pytest.mark.parametrize(
+    ("page", "lines"),
+    [
+        pytest.param(page, lines, id=f"{page.name}{suffix}", marks=marks)
+        for page in GUIDES
+        for runnable in [[x for x in commands(page) if not ELSEWHERE.search(x)]]
+        for lines, suffix, marks in quick_and_full([x for x in runnable if not BUILDS.search(x)], runnable)
+    ],
+)
+def test_a_guide_runs(tmp_path, devices, belongings, page, lines):
+    devices("rtl")
+    folder, text = shutil.copytree(belongings, tmp_path / "reader"), page.read_text()
+    for name in re.findall(r"Save this as `(.*?)`", text):
+        (folder / name).write_text("\n".join(blocks(page, "toml" if name.endswith(".toml") else "python")))
+    run_lines([*re.findall(r"run `python (\w+)\.py`", text), *lines], folder)
 
 
 @by_name(PAGES)

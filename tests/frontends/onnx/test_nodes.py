@@ -2,6 +2,7 @@
 
 import functools
 import re
+import textwrap
 import warnings
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -172,15 +173,19 @@ def run(kind):
 
 
 def table(counts):
-    lines = [
-        f"Node tests of onnx {onnx.__version__}:",
-        "",
-        "| operator | passed | left out |",
-        "|---|---|---|",
-    ]
+    passed, left_out = sum(counts(kind)[None] for kind in KINDS), defaultdict(list)
     for kind in KINDS:
-        left_out = ", ".join(f"{count} ({reason})" for reason, count in counts(kind).items() if reason)
-        lines.append(f"| {kind} | {counts(kind)[None]} | {left_out} |")
+        for reason in filter(None, counts(kind)):
+            left_out[reason].append(f"{kind} {counts(kind)[reason]}")
+    lines = [
+        f"Node tests of onnx {onnx.__version__}: {passed:,} pass. These {len(KINDS)} operators are supported:",
+        "",
+        textwrap.fill(", ".join(KINDS) + ".", 160),
+        "",
+        "| cases that are left out | of |",
+        "|---|---|",
+        *(f"| {reason} | {', '.join(kinds)} |" for reason, kinds in left_out.items()),
+    ]
     return "\n".join(lines) + "\n"
 
 
