@@ -178,7 +178,7 @@ def table(counts):
         for reason in filter(None, counts(kind)):
             left_out[reason].append(f"{kind} {counts(kind)[reason]}")
     lines = [
-        f"Node tests of onnx {onnx.__version__}: {passed:,} pass. These {len(KINDS)} operators are supported:",
+        f"Node tests of onnx {onnx.__version__}: {passed:,} pass. {len(KINDS)} operators are supported:",
         "",
         textwrap.fill(", ".join(KINDS) + ".", 160),
         "",
