@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +26,28 @@ FAINT_ROUNDING = 1e-3
 
 LEAST_FOR_FAINTNESS = 3
 """Fewer values than this are often all near zero by chance."""
+
+MANY_VALUES = 10_000
+"""From so many on, rounding is quicker in the values' own precision."""
+
+EXACT_IN_FLOAT32 = 22
+"""The bits of whole numbers to which float32 can add a half."""
+
+
+def _suits_float32(values: np.ndarray, format: Format) -> bool:
+    """Whether float32 rounds all that does not saturate, and cannot overflow. NaN fails the last test."""
+    if values.dtype != np.float32 or values.size < MANY_VALUES or format.bits > EXACT_IN_FLOAT32:
+        return False
+    return bool(abs(format.fraction) < 64 and max(values.max(), -values.min()) < 2.0**60)
+
+
+def _rounded_in_float32(values: np.ndarray, fraction: int) -> np.ndarray:
+    """The same steps as from `Format.rounded`."""
+    steps = values * np.float32(2.0**fraction)
+    # This is the only value that adding a half would round up to the next whole number.
+    steps[steps == np.nextafter(np.float32(0.5), np.float32(0))] = 0
+    steps += np.float32(0.5)
+    return np.floor(steps, out=steps)
 
 
 @dataclass(frozen=True)
@@ -56,6 +80,16 @@ class Port:
     def __str__(self) -> str:
         return f"{'floating' if self.floating else self.format} {self.shape}"
 
+    @functools.cached_property
+    def exact_types(self) -> frozenset[np.dtype]:
+        """NumPy's types whose every value is its own integer in this port, so that nothing needs checking."""
+        if self.floating or self.format.fraction:
+            return frozenset()
+        limits = {np.dtype(code): np.iinfo(code) for code in np.typecodes["AllInteger"]}
+        return frozenset(
+            x for x, own in limits.items() if self.format.low <= own.min <= own.max <= self.format.high
+        )
+
     def real(self, integers: ArrayLike) -> np.ndarray:
         held = self.format.real(integers)
         if not self.floating:
@@ -69,6 +103,8 @@ class Port:
         if self.floating:
             half, power = np.frexp(held.astype(np.float64))
             held = np.sign(half) * np.maximum(power - 1 + EXPONENT_BIAS + 2 * np.abs(half), 0)
+        elif _suits_float32(held, self.format):
+            return _rounded_in_float32(held, self.format.fraction)
         is_ready = held.dtype.kind in "iu" and self.format.fraction == 0
         return held if is_ready else np.asarray(self.format.rounded(held))
 
@@ -83,9 +119,9 @@ class Port:
     def check(self, name: str, values: ArrayLike) -> None:
         """Refuse one sample, or a stack of them, that a calibrated format would destroy."""
         seen = self.calibrated
-        if seen is None:
+        if seen is None or np.asarray(values).dtype in self.exact_types:
             return
-        samples = np.reshape(values, (-1, int(np.prod(self.shape))))
+        samples = np.reshape(values, (-1, math.prod(self.shape)))
         lows, highs = samples.min(1).astype(np.float64), samples.max(1).astype(np.float64)
         peaks = np.maximum(-lows, highs)
         is_faint = (peaks < FAINT * seen.faintest) & (samples.shape[1] >= LEAST_FOR_FAINTNESS)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from accel.ir.program import Kernel
+from accel.ir.program import Kernel, Program
 from accel.ir.view import Buffer
 from accel.opencl.rewrites import alternatives
 from accel.opencl.source import Routine
@@ -65,6 +65,10 @@ class Planner(ABC):
     def stored(self, buffer: Buffer) -> Buffer:
         """What its routines use in place of one of the program's buffers."""
         return buffer
+
+    def laid_out(self, program: Program) -> Mapping[Kernel, Kernel]:
+        """The kernels that replace some of a program's, so that its temporaries have other layouts."""
+        return {}
 
     @abstractmethod
     def plans(self, kernel: Kernel) -> Iterable[Plan]:

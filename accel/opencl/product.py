@@ -18,7 +18,7 @@ import numpy as np
 from accel.ir.expr import Load, Reduce
 from accel.ir.program import Kernel
 from accel.ir.view import Buffer, Shape, View
-from accel.opencl.source import Code
+from accel.opencl.source import Code, word_table
 
 OVERRUN = 64
 """Terms past the end whose offsets may be asked for."""
@@ -104,8 +104,7 @@ class Operand:
 
     @cached_property
     def _table(self) -> Buffer:
-        padded = np.pad(self.offsets, (0, OVERRUN), "edge")
-        return Buffer("term offsets", padded.size, -(1 << 31), (1 << 31) - 1, "constant", padded)
+        return word_table("term offsets", np.pad(self.offsets, (0, OVERRUN), "edge"))
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,7 @@ def planned(program: Program, planner: Planner) -> Schedule:
 class _Scheduler:
     def __init__(self, program: Program, planner: Planner) -> None:
         self._planner, self._users = planner, program.users
+        self._laid_out = planner.laid_out(program)
         self._once: list[Routine] = []
         self.routines: list[Routine] = []
         self.runs: dict[Kernel, Run] = {}
@@ -100,7 +101,7 @@ class _Scheduler:
 
     def _plans(self, steps: Sequence[Step]) -> list[list[Plan]]:
         """Those of each step. A loop has none, nor has a kernel that is fused into the one before it."""
-        ready = [prepared(step) if isinstance(step, Kernel) else None for step in steps]
+        ready = [prepared(self._laid_out.get(x, x)) if isinstance(x, Kernel) else None for x in steps]
         plans = [self._planner.cheapest(kernel) if kernel else [] for kernel in ready]
         for place, (first, second) in enumerate(itertools.pairwise(ready)):
             if first and second and plans[place] and self._only_feeds(first, second):

@@ -31,6 +31,11 @@ class UnsignedShorts(Buffer):
         return np.dtype(np.uint16)
 
 
+def word_table(name: str, words: np.ndarray) -> Buffer:
+    """A constant that routines read as `int`, whatever its values."""
+    return Buffer(name, words.size, -(1 << 31), (1 << 31) - 1, "constant", words)
+
+
 def c_type(buffer: Buffer) -> str:
     return C_TYPES[buffer.dtype.name]
 

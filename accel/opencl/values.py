@@ -3,7 +3,8 @@
 A `Point` stands at some indices of a kernel, and writes one C statement for each node of an expression. Every
 node has a proved range, so it is computed in the narrowest type that holds its operands and its result.
 Values that are the same in every lane stay scalars. At the end of a row only a vector's first lanes are
-valid: the others may hold anything, and are neither stored nor counted as saturated.
+valid: the others may hold anything, and are neither stored nor counted as saturated. Vectors of `long` have
+their lanes in another order, which `widened` in cpu/vectors.cl explains.
 """
 
 from __future__ import annotations
@@ -62,6 +63,10 @@ class Value:
     def to(self, kind: str, lanes: int = 1) -> str:
         if (kind, lanes) == (self.kind, self.lanes):
             return self.text
+        if self.lanes > 1 and kind == "long":
+            return f"widened({self.to('uint' if self.kind == 'uint' else 'int', lanes)})"
+        if self.lanes > 1 and self.kind == "long":
+            return Value(f"narrowed({self.text})", "int", lanes).to(kind, lanes)
         if self.lanes > 1:
             return f"CONVERT({kind}{lanes}, {self.text})"
         return f"(({kind}{lanes})(({kind}){self.text}))" if lanes > 1 else f"(({kind}){self.text})"
@@ -189,18 +194,18 @@ class Point:
         text = _form(expr, kind, lanes).format(*operands, T=type_name(kind, lanes))
         result = self.let(text, kind, lanes)
         if expr.primitive is p.SATURATE:
-            self._count(f"({result.text} != {operands[0]})", lanes)
+            self._count(f"({result.text} != {operands[0]})", kind, lanes)
         if kind == "long" and not is_wide(expr):
             return self.let(result.to("int", lanes), "int", lanes)
         return result
 
-    def _count(self, changed: str, lanes: int) -> None:
+    def _count(self, changed: str, kind: str, lanes: int) -> None:
         if lanes == 1:
             count = changed if self.axis is None else f"{changed} * {self.valid}"
         elif self.valid == str(lanes):
             count = f"COUNT({changed})"
         else:
-            count = f"COUNT(CONVERT(int16, {changed}) & lanes_below({self.valid}))"
+            count = f"COUNT({Value(changed, kind, lanes).to('int', lanes)} & lanes_below({self.valid}))"
         self.code.line(f"saturated += {count};")
 
     def _stride(self, view: View | None) -> int:
@@ -217,10 +222,16 @@ class Point:
         """Each lane's distance from `address`."""
         offsets = f"CONVERT(long16, LANE_NUMBERS) * {self._stride(view)}L"
         if view.dynamic and self._stride(view.dynamic):
-            return f"{offsets} + {self.load(view.dynamic).to('long', LANES)}"
+            return f"{offsets} + {_in_memory_order(self.load(view.dynamic), 'long', LANES)}"
         return offsets
 
     def load(self, view: View) -> Value:
+        value = self._read(view)
+        if value.kind == "long" and value.lanes > 1:
+            return self.let(f"evens_first({value.text})", "long", value.lanes)
+        return value
+
+    def _read(self, view: View) -> Value:
         kind, stride, gathers = c_type(view.buffer), self._stride(view), self._stride(view.dynamic)
         if not stride and not gathers:
             return self.let(f"*({self.address(view)})", kind)
@@ -228,7 +239,7 @@ class Point:
         if stride == 1 and not gathers and (is_whole or has_margins):
             return self.let(f"*(UNALIGNED({kind}{self.lanes}))({self.address(view)})", kind, self.lanes)
         if self.lanes > LANES:
-            return self._joined([part.load(view).text for part in self._parts()], kind)
+            return self._joined([part._read(view).text for part in self._parts()], kind)
         if gathers:
             text = f"gather_{kind}({self.address(view)}, {self._offsets(view)}, {self.valid})"
         else:
@@ -242,19 +253,28 @@ class Point:
             address, scalar = self.address(view), value.to(kind)
             self.code.line(f"add_{kind}({address}, {scalar});" if store.add else f"*({address}) = {scalar};")
             return
-        value = self.let(value.to(kind, self.lanes), kind, self.lanes)
+        self._write(store, self.let(_in_memory_order(value, kind, self.lanes), kind, self.lanes))
+
+    def _write(self, store: Store, value: Value) -> None:
+        view, kind = store.view, value.kind
         if self._stride(view) == 1 and not self._stride(view.dynamic):
-            text = f"{value.text} + {self.load(view).text}" if store.add else value.text
+            text = f"{value.text} + {self._read(view).text}" if store.add else value.text
             if self.valid == str(self.lanes):
                 self.code.line(f"*(UNALIGNED({kind}{self.lanes}))({self.address(view)}) = {text};")
             else:
                 self.code.line(f"store_{kind}({self.address(view)}, {text}, {self.valid});")
         elif self.lanes > LANES:
             for point, part in zip(self._parts(), value.parts()):
-                point.store(store, part)
+                point._write(store, part)
         else:
             arguments = f"{self.address(view)}, {self._offsets(view)}, {value.text}, {self.valid}"
             self.code.line(f"scatter_{kind}({arguments}, {int(store.add)});")
+
+
+def _in_memory_order(value: Value, kind: str, lanes: int) -> str:
+    if kind != "long" or value.lanes == 1:
+        return value.to(kind, lanes)
+    return f"in_order({value.text})" if value.kind == "long" else f"CONVERT(long{lanes}, {value.text})"
 
 
 def stepped(indices: Sequence[str], axis: int | None, step: int) -> list[str]:

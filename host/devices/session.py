@@ -218,6 +218,8 @@ class Session(Closing, ABC):
                 and it would destroy these values. `saturate` lifts the last.
         """
         port, real = self.port(name), np.asarray(values)
+        if real.dtype in port.exact_types:
+            return self.upload(name, real)
         if real.shape == port.shape and not self.saturate:
             port.check(name, real)
         integers, clipped = port.saturated(port.steps(real))

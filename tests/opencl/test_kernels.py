@@ -10,6 +10,7 @@ from accel.ir import expr as ir
 from accel.ir import primitives as p
 from accel.ir.program import Kernel, Loop, Store
 from accel.ir.view import Buffer, View, dense_strides
+from accel.opencl.cpu.matrices.direct import DirectPlan
 from accel.opencl.cpu.planner import CpuPlanner
 from accel.opencl.gpu import planner as graphics
 from accel.opencl.gpu.joining import joined
@@ -215,6 +216,35 @@ def test_terms_that_lie_in_pairs(generated, check, bounds, monkeypatch):
     check(generated, [*steps, make.matmul(40, 50, 134, bounds, BYTE)], make.inputs)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_convolutions_with_channels_last(generated, check, seed, monkeypatch):
+    """Products that read their rows in place, in any tiles, and filters with weights for each lane."""
+    if generated.dialect not in CPU_DIALECTS:
+        pytest.skip("these plans are a processor's")
+    make, steps, every_plan = Maker(seed), [], CpuPlanner.plans
+
+    def plans(planner, kernel):
+        found = every_plan(planner, kernel)
+        return [make.pick([x for x in found if isinstance(x, DirectPlan) or getattr(x, "by_channel", False)])]
+
+    monkeypatch.setattr(CpuPlanner, "cheapest", plans)
+    pairs = [(BYTE, BYTE), (UNSIGNED, UNSIGNED), (BYTE, UNSIGNED), (UNSIGNED, BYTE)]
+    for weights, image in [*pairs, ((-300, 300), make.pick([BYTE, UNSIGNED])), (BYTE, SHORT)]:
+        channels, stride = make.pick([1, 3, 8, 21]), make.pick([1, 2])
+        full = (5, 7, make.pick([10, 32, 70]), 3, 3 * channels)
+        row = 20 * channels
+        left = make.view((0, 0, 9 * channels, 3 * channels, 1), full, weights, constant=True)
+        right = make.view((stride * row, stride * channels, 0, row, 1), full, image)
+        steps.append(make.contraction("convolution", full[:3], full[3:], left, right))
+    for weights, image in (BYTE, make.pick([BYTE, UNSIGNED])), (SHORT, SHORT):
+        channels, side = make.pick([9, 72, 170]), make.pick([2, 3, 5])
+        full = (3, 4, channels, side, side)
+        left = make.view((0, 0, make.pick([1, -1]) * side * side, side, 1), full, weights, constant=True)
+        right = make.view((9 * channels, channels, 1, 9 * channels, channels), full, image)
+        steps.append(make.contraction("depthwise", full[:3], full[3:], left, right))
+    check(generated, steps, make.inputs)
+
+
 def test_windows_over_short_rows(generated, check):
     make, full = Maker(0), (40, 25, 5, 3, 3)
     image = make.view((162, 6, 1, 6, 1), full, UNSIGNED)
@@ -240,6 +270,13 @@ def test_sums_at_the_edge_of_32_bits(generated, check):
     sizes = [32767, 32768, 23170, 16384, 16376, 16320, 11585, 8192, 5793, 5760, 4096, 1000]
     pairs = [(-size, other) for size in sizes for other in (-size, min(size, 32767))]
     check(generated, [make.matmul(8, 32, 700, SHORT, SHORT, pair) for pair in pairs], make.inputs)
+
+
+def test_short_sums_on_both_sides_of_32_bits(generated, check):
+    """Equal terms meet the bound from the norms, up to which a processor finishes sums in 32 bits."""
+    make = Maker(0)
+    pairs = [(-size, sign * size) for size in (3000, 5300, 5420, 5793) for sign in (1, -1)]
+    check(generated, [make.matmul(8, 32, 64, SHORT, SHORT, pair) for pair in pairs], make.inputs)
 
 
 def test_long_sums_with_few_results(generated, check):

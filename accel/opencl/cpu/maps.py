@@ -8,22 +8,24 @@ several registers, and what is left of it in ordinary ones of 16 lanes. Costs co
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
-from accel.ir.expr import Const, Reduce, views, walk
+from accel.ir.expr import Const, Expr, Reduce, views, walk
 from accel.ir.placement import ceil_div
 from accel.ir.program import Kernel
 from accel.ir.view import View
-from accel.opencl.cpu.reductions import filter_factors, reduce, valid_lanes
+from accel.opencl.cpu.reductions import channel_factors, filter_factors, reduce, valid_lanes
 from accel.opencl.source import Code, Routine
 from accel.opencl.values import (
     BITS,
     LANES,
     LONGEST_SHUFFLE,
     Point,
+    Value,
+    is_wide,
     kind_holding,
     saturations,
 )
@@ -40,6 +42,11 @@ TASKS_PER_WORKER = 4
 ROW_CHUNK = 1024
 """Elements of a row that stay in one task."""
 
+NEAR_WEIGHTS = 12 << 10
+"""Bytes of a filter's weights that stay in the first-level cache beside its signal."""
+
+BROADEST_LANES = 4 * LANES
+
 BROAD_OPERATIONS = 30_000
 """Vector operations that repay the longer code of broad vectors."""
 
@@ -48,6 +55,9 @@ BROAD_REGISTERS = 4
 
 CROWDED = 30
 """Expressions whose broadest vectors would not fit the registers."""
+
+CHANNEL_TAP = 1.2
+"""The operations for a vector and a tap of a filter that has weights for each lane."""
 
 BARRIER_COST = 1000
 """What it costs, in vector operations, that the workers wait for each other after a routine."""
@@ -105,10 +115,21 @@ def _cost(kernel: Kernel, axis: int) -> float:
     if reduction:
         body = len(walk([reduction.body])) + sum(access_cost(view, axis) for view in views([reduction]))
         is_filter = axis < rank and extents[axis] >= 2 * LANES and filter_factors(reduction, axis)
-        cost = math.prod(extents) * share * (body / 4 if is_filter else body)
+        each = body / 4 if is_filter else body
+        if axis < rank and channel_factors(reduction, axis):
+            each = CHANNEL_TAP * (2 if is_wide(reduction) else 1)
+        cost = math.prod(extents) * share * each
     if axis < rank:
         return cost + math.prod(kernel.shape) * share * epilogue_cost(kernel, axis)
     return cost + math.prod(kernel.shape) * (len(walk(kernel.values)) + LANES)
+
+
+def broadest_lanes(values: Sequence[Expr], broadest: int = BROAD_REGISTERS * 512) -> int:
+    """The most lanes with which no value has more than `broadest` bits."""
+    nodes = walk(values, into_reductions=True)
+    kinds = [kind_holding(node.low, node.high, 8) for node in nodes if not isinstance(node, Const)]
+    bits = max((BITS[kind] for kind in kinds), default=8) if len(nodes) < CROWDED else 64
+    return min(broadest // bits, BROADEST_LANES)
 
 
 def plans(kernel: Kernel, dialect: str, workers: int) -> list[VectorPlan]:
@@ -131,11 +152,28 @@ class VectorPlan:
     def across(self) -> int | None:
         return self.axis if self.axis is not None and self.axis < len(self.kernel.shape) else None
 
+    @cached_property
+    def by_channel(self) -> bool:
+        total = self.kernel.reduction
+        return bool(total and self.across is not None and channel_factors(total, self.across))
+
+    @cached_property
+    def chunk(self) -> int:
+        """The elements of a row that are in one unit of work."""
+        if not (self.by_channel and (total := self.kernel.reduction)):
+            return ROW_CHUNK
+        bytes_a_lane = math.prod(total.extents) * (4 if is_wide(total) else 2)
+        return max(NEAR_WEIGHTS // (bytes_a_lane * BROADEST_LANES), 1) * BROADEST_LANES
+
     @property
-    def extents(self) -> list[int]:
-        """The units of work along each axis."""
-        shape = enumerate(self.kernel.shape)
-        return [ceil_div(extent, ROW_CHUNK) if axis == self.across else extent for axis, extent in shape]
+    def extents(self) -> dict[int, int]:
+        """The units of work along each axis, outermost first. One chunk's weights serve every row in turn."""
+        shape = sorted(
+            enumerate(self.kernel.shape), key=lambda x: not (self.by_channel and x[0] == self.across)
+        )
+        return {
+            axis: ceil_div(extent, self.chunk) if axis == self.across else extent for axis, extent in shape
+        }
 
     @cached_property
     def operations(self) -> float:
@@ -146,7 +184,7 @@ class VectorPlan:
         # Added elements may coincide, and one task needs no atomics.
         if self.kernel.stores[0].add:
             return 1
-        return min(task_count(self.operations, self.workers), math.prod(self.extents))
+        return min(task_count(self.operations, self.workers), math.prod(self.extents.values()))
 
     @property
     def cost(self) -> float:
@@ -157,28 +195,28 @@ class VectorPlan:
         """The lanes of the vectors that take most of each row. Only much work repays their longer code."""
         if self.across is None:
             return LANES
-        is_filter = self.kernel.reduction and filter_factors(self.kernel.reduction, self.across)
+        total = self.kernel.reduction
+        is_filter = self.by_channel or (total and filter_factors(total, self.across))
         if self.operations * (8 if is_filter else 1) < BROAD_OPERATIONS:
             return LANES
-        nodes = walk(self.kernel.values, into_reductions=True)
-        kinds = [kind_holding(node.low, node.high, 8) for node in nodes if not isinstance(node, Const)]
-        bits = max((BITS[kind] for kind in kinds), default=8) if len(nodes) < CROWDED else 64
-        lanes = min(self.broadest // bits, 4 * LANES)
+        lanes = broadest_lanes(self.kernel.values, self.broadest)
         while lanes > self.kernel.shape[self.across]:
             lanes //= 2
         return max(lanes, LANES)
 
     def routines(self) -> list[Routine]:
-        code = Code()
+        code, extents = Code(), list(self.extents.values())
         with (
             counting_saturations(code, self.kernel),
-            share(code, math.prod(self.extents), self.tasks) as unit,
+            share(code, math.prod(extents), self.tasks) as unit,
         ):
-            for point in self._points(code, code.unravel(unit, self.extents)):
-                reduction = self.kernel.reduction
-                point.finish(
-                    self.kernel, {reduction: reduce(point, reduction, self.axis)} if reduction else {}
+            indices = dict(zip(self.extents, code.unravel(unit, extents)))
+            for point in self._points(code, [indices[axis] for axis in sorted(indices)]):
+                total = self.kernel.reduction
+                known: dict[Expr, Value] = (
+                    {total: reduce(point, total, self.kernel.shape, self.axis)} if total else {}
                 )
+                point.finish(self.kernel, known)
         return [code.routine(self.tasks)]
 
     def _points(self, code: Code, indices: list[str]) -> Iterator[Point]:
@@ -188,8 +226,8 @@ class VectorPlan:
             yield Point(code, indices)
             return
         extent = self.kernel.shape[across]
-        start = code.index(f"{indices[across]} * {ROW_CHUNK}")
-        stop = code.index(f"min({start} + {ROW_CHUNK}, {extent}L)")
+        start = code.index(f"{indices[across]} * {self.chunk}")
+        stop = code.index(f"min({start} + {self.chunk}, {extent}L)")
         if lanes > LANES:
             broad_stop = code.index(f"{stop} & -{lanes}")
             with code.loop(start, broad_stop, lanes) as indices[across]:

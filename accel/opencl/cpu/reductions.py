@@ -6,10 +6,17 @@ import math
 from contextlib import ExitStack
 from dataclasses import replace
 
+import numpy as np
+
 from accel.ir.expr import Load, Reduce, walk
+from accel.ir.placement import round_up
 from accel.ir.primitives import ADD
-from accel.opencl.source import Code
+from accel.ir.view import Buffer, Shape, View
+from accel.opencl.source import Code, word_table
 from accel.opencl.values import LANES, Point, Value, is_wide, literal, total_kind, type_name
+
+MOST_CHANNEL_TAPS = 49
+"""Those of a 7 x 7 filter, as the code has a line for each."""
 
 UNROLLED_OPERATIONS = 100
 """Vector operations up to which a loop is unrolled whole. More only slow the build."""
@@ -32,6 +39,17 @@ def filter_factors(reduction: Reduce, axis: int) -> tuple[Load, Load] | None:
     )
 
 
+def channel_factors(reduction: Reduce, axis: int) -> tuple[Load, Load] | None:
+    """The weights and the signal, if this is a short filter with its own constant weights for each lane."""
+    if reduction.factors is None or not 1 < math.prod(reduction.extents) <= MOST_CHANNEL_TAPS:
+        return None
+    weights, signal = sorted(reduction.factors, key=lambda factor: factor.view.buffer.role != "constant")
+    rank = len(weights.view.strides) - len(reduction.extents)
+    moving = [each for each in range(rank) if weights.view.strides[each]]
+    is_plain = weights.view.buffer.role == "constant" and not (weights.view.dynamic or signal.view.dynamic)
+    return (weights, signal) if is_plain and moving == [axis] and signal.view.strides[axis] == 1 else None
+
+
 def _unrolling(reduction: Reduce, position: int, lanes: int) -> int:
     operations = (
         math.prod(reduction.extents[position:]) * len(walk([reduction.body])) * max(lanes // LANES, 1)
@@ -39,10 +57,12 @@ def _unrolling(reduction: Reduce, position: int, lanes: int) -> int:
     return reduction.extents[position] if operations <= UNROLLED_OPERATIONS else 1
 
 
-def reduce(point: Point, reduction: Reduce, axis: int | None) -> Value:
-    """The reduction's value at a point, with vectors along the point's axis or else along a reduced one."""
+def reduce(point: Point, reduction: Reduce, shape: Shape, axis: int | None) -> Value:
+    """Its value at a point of `shape`, with vectors along the point's axis or else along a reduced one."""
     if point.axis is not None and point.lanes > LANES and (factors := filter_factors(reduction, point.axis)):
         return _filter(point, reduction, *factors)
+    if point.axis is not None and (factors := channel_factors(reduction, point.axis)):
+        return _by_channel(point, reduction, shape[point.axis], *factors)
     code, rank, lanes = point.code, len(point.indices), 1 if axis is None else point.lanes
     kind = total_kind(reduction, 8 if lanes > LANES else 32)
     neutral = literal(0 if reduction.primitive is ADD else reduction.body.low).to(kind, lanes)
@@ -59,7 +79,7 @@ def reduce(point: Point, reduction: Reduce, axis: int | None) -> Value:
             inner = replace(inner, indices=[*inner.indices, index], valid=valid)
         term = inner.evaluate([reduction.body])[0].to(kind, lanes)
         if within:
-            inside = f"CONVERT({kind}{LANES}, lanes_below({inner.valid}))"
+            inside = Value(f"lanes_below({inner.valid})", "int", LANES).to(kind, LANES)
             term = code.let(f"{kind}{LANES}", f"{inside} ? {term} : {neutral}")
         code.line(f"{total} = {reduction.primitive.opencl.format(total, term)};")
     if within:
@@ -98,3 +118,37 @@ def _filter(point: Point, reduction: Reduce, weights: Load, signal: Load) -> Val
     return point.let(
         f"(int{point.lanes})({', '.join(f'unzipped({total})' for total in totals)})", "int", point.lanes
     )
+
+
+def _by_channel(point: Point, reduction: Reduce, channels: int, weights: Load, signal: Load) -> Value:
+    """Two taps in each instruction. A wide sum takes the low and the high bytes of the weights apart."""
+    assert point.axis is not None
+    code, count = point.code, point.lanes // LANES
+    table, pitch = _paired_weights(weights.view, reduction, point.axis, channels)
+    first = code.let("__global const int *", f"{code.pointer(table)} + {point.indices[point.axis]}", "pairs")
+    taps = [[*point.indices, *map(str, tap)] for tap in np.ndindex(reduction.extents)]
+    totals = [[code.let("int16", 0, "total") for _ in range(count)] for _ in range(1 + is_wide(reduction))]
+    for pair, start in enumerate(range(0, len(taps), 2)):
+        loaded = [replace(point, indices=tap).load(signal.view) for tap in taps[start : start + 2]]
+        shorts = [point.let(each.to("short", point.lanes), "short", point.lanes).parts() for each in loaded]
+        for part in range(count):
+            terms = code.let("int16", f"paired({shorts[0][part].text}, {shorts[-1][part].text})")
+            for half, sums in enumerate(totals):
+                address = f"{first} + {(pair * len(totals) + half) * pitch + part * LANES}"
+                code.line(f"{sums[part]} = dot_shorts({sums[part]}, {terms}, LOAD(int, {address}));")
+    low, *high = (point.let(f"(int{point.lanes})({', '.join(sums)})", "int", point.lanes) for sums in totals)
+    if not high:
+        return low
+    parts = [each.to("long", point.lanes) for each in (low, *high)]
+    return point.let(f"{parts[0]} + {parts[1]} * 256", "long", point.lanes)
+
+
+def _paired_weights(view: View, reduction: Reduce, axis: int, lanes: int) -> tuple[Buffer, int]:
+    """A table of words as [pair of taps, low or high bytes, lane], and the length of its rows."""
+    rank, data = len(view.strides) - len(reduction.extents), view.buffer.initial()
+    taps = view.offset + np.array(list(np.ndindex(reduction.extents))) @ view.strides[rank:]
+    weights = np.zeros((round_up(len(taps), 2), round_up(lanes, LANES)), np.int16)
+    weights[: len(taps), :lanes] = data[taps[:, None] + view.strides[axis] * np.arange(lanes)]
+    halves = np.stack([weights & 255, weights >> 8] if is_wide(reduction) else [weights], 1)
+    words = np.stack([halves[::2], halves[1::2]], -1).astype("<i2").view("<i4").ravel()
+    return word_table("paired weights", words), weights.shape[1]

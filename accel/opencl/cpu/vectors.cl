@@ -41,6 +41,30 @@ BROAD_VECTORS(int)
 BROAD_VECTORS(uint)
 BROAD_VECTORS(long)
 
+// Of each 16 lanes, a vector of longs holds the even ones and then the odd ones. Those are the two halves of
+// each 64 bits of a vector of ints, so converting moves nothing across a register, which would be slow.
+OVERLOAD long16 widened(int16 a) {
+    return (long16)(as_long8(as_ulong8(a) << 32) >> 32, as_long8(a) >> 32);
+}
+OVERLOAD long16 widened(uint16 a) { return (long16)(as_long8(a) & 0xffffffff, as_long8(as_ulong8(a) >> 32)); }
+OVERLOAD int16 narrowed(long16 a) {
+    return __builtin_shufflevector(
+        as_int16(a.lo), as_int16(as_ulong8(a.hi) << 32), 0, 17, 2, 19, 4, 21, 6, 23, 8, 25, 10, 27, 12, 29, 14, 31
+    );
+}
+OVERLOAD long16 evens_first(long16 a) { return (long16)(a.even, a.odd); }
+OVERLOAD long16 in_order(long16 a) { return a.s08192a3b4c5d6e7f; }
+
+#define IN_HALVES(function, To, From) \
+    OVERLOAD To##32 function(From##32 a) { return (To##32)(function(a.lo), function(a.hi)); } \
+    OVERLOAD To##64 function(From##64 a) { return (To##64)(function(a.lo), function(a.hi)); }
+
+IN_HALVES(widened, long, int)
+IN_HALVES(widened, long, uint)
+IN_HALVES(narrowed, int, long)
+IN_HALVES(evens_first, long, long)
+IN_HALVES(in_order, long, long)
+
 INLINE int16 lanes_below(int valid) { return LANE_NUMBERS < (int16)valid; }
 
 #if AVX512
@@ -137,6 +161,12 @@ INLINE int16 dot_shorts(int16 sum, int16 a, int16 b) {
 #endif
     return as_int16(as_uint16(sum) + as_uint16(pairs));
 #endif
+}
+
+#define PAIR(lane) lane, lane + 16
+
+INLINE int16 paired(short16 a, short16 b) {
+    return __builtin_astype(__builtin_shufflevector(a, b, EACH_LANE(PAIR)), int16);
 }
 
 // Processors interleave within blocks of 128 bits, so the sums lie in that order until `unzipped`.

@@ -13,6 +13,7 @@ from accel.host.devices.cpu.pool import Job, Pool
 from accel.host.devices.cpu.zero_copy import Bindings
 from accel.host.devices.generated import GeneratedSession
 from accel.ir.program import Program
+from accel.ir.view import Buffer
 from accel.opencl.cpu.module import CpuModule
 from accel.opencl.schedule import Run, Schedule
 
@@ -29,11 +30,25 @@ class CpuSession(GeneratedSession):
         self._marks = module.new_marks()
         self._jobs: dict[Run, tuple[int, Job, np.ndarray]] = {}
         self._bindings: Bindings | None = None
+        self._ports = {buffer: self._array(stored) for buffer, stored in schedule.stored.items()}
         self._initialise()
 
     def close(self) -> None:
         with self.lock:
             self._is_open, self._memory, self._bindings = False, np.empty(0, np.uint8), None
+            self._ports = {}
+
+    def _array(self, buffer: Buffer) -> np.ndarray:
+        return np.ndarray(buffer.size, buffer.dtype, self._memory.data, self._arena.offsets[buffer])
+
+    def _upload(self, buffer: Buffer, values: np.ndarray) -> None:
+        """A processor prepares only constants, so an upload leaves nothing to do again."""
+        self._check_open()
+        self._ports[buffer][...] = values
+
+    def _download(self, buffer: Buffer) -> np.ndarray:
+        self._check_open()
+        return self._ports[buffer].astype(buffer.dtype)
 
     def _write_memory(self, offset: int, values: np.ndarray) -> None:
         self._memory[offset : offset + values.nbytes] = values.view(np.uint8)

@@ -12,7 +12,10 @@ import math
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
+from accel.ir.expr import reduce
 from accel.ir.placement import ceil_div
+from accel.ir.program import Kernel
+from accel.ir.view import Buffer
 from accel.opencl.cpu import maps
 from accel.opencl.cpu.matrices.panels import Panels, segment_count
 from accel.opencl.cpu.matrices.tiles import ROOM, Instruction, Tile
@@ -25,10 +28,17 @@ LONGEST_BLOCK = 512
 """Words of the sum that are packed at once."""
 ROW_BLOCK_BYTES = 400 << 10
 """Of packed rows, which stay in the second-level cache beside the columns and the sums."""
+FEW_BYTES = 256 << 10
+"""Of constant columns that cost little to read again, for each block of `NEAR_ROWS`."""
+NEAR_ROWS = 96
 SUMS_BYTES = 1 << 20
 """Of a task's sums that wait for a further block of terms."""
 REREADING = 0.05
 """The cost of reading a constant's panels again, as a share of packing them."""
+NARROW = 7 << 28
+"""As in products.cl. A sum of this size leaves room in 32 bits for most biases."""
+LONGEST_NARROW = 64
+"""Words."""
 LONG_PERIOD = 32
 """Carries this rare cost less than measuring the operands' norms does."""
 
@@ -36,6 +46,16 @@ LONG_PERIOD = 32
 def evened(count: int, most: int) -> int:
     """The size of the fewest equal parts of at most `most`."""
     return ceil_div(count, ceil_div(count, most))
+
+
+def byte_operands(kept: Buffer, other: Buffer) -> tuple[bool, bool]:
+    """Products of bytes have one signed operand. Whether that is `kept`, and whether `other` moves by 128."""
+    is_signed = kept.high < 128 and (kept.low < 0 or other.low >= 0)
+    return is_signed, other.low < 0 if is_signed else other.high >= 128
+
+
+def terms_in_a_word(product: Product, has_byte_products: bool) -> int:
+    return 4 if has_byte_products and product.rows.is_byte and product.columns.is_byte else 2
 
 
 @dataclass(frozen=True)
@@ -50,10 +70,7 @@ class Blocking:
 
     @cached_property
     def group(self) -> int:
-        """The terms in a word."""
-        return (
-            4 if self.has_byte_products and self.product.rows.is_byte and self.product.columns.is_byte else 2
-        )
+        return terms_in_a_word(self.product, self.has_byte_products)
 
     @cached_property
     def words(self) -> int:
@@ -78,9 +95,8 @@ class Blocking:
         instruction: Instruction = "shorts"
         excess = False
         if self.group == 4:
-            signed_rows = rows.high < 128 and (rows.low < 0 or columns.low >= 0)
+            signed_rows, excess = byte_operands(rows, columns)
             instruction = "signed_rows" if signed_rows else "unsigned_rows"
-            excess = columns.low < 0 if signed_rows else columns.high >= 128
         wide = is_wide(self.product.reduction)
         adds = wide or self.depth_blocks > 1
         return Tile(self.tile_rows, self.tile_vectors, instruction, wide, excess, adds)
@@ -88,6 +104,15 @@ class Blocking:
     @cached_property
     def measures_norms(self) -> bool:
         return self.tile.wide and self.proved_period < min(LONG_PERIOD, self.words)
+
+    @cached_property
+    def narrow_kernel(self) -> Kernel | None:
+        """The kernel for panels whose norms keep every sum within `NARROW`. Only short sums are often so."""
+        total = self.product.reduction
+        if not self.measures_norms or self.words > LONGEST_NARROW or not total.low <= 0 <= total.high:
+            return None
+        bounds = max(total.low, -NARROW), min(total.high, NARROW)
+        return self.product.kernel.with_reduction(reduce(total.primitive, total.extents, total.body, bounds))
 
     @cached_property
     def rows(self) -> Panels:
@@ -107,6 +132,12 @@ class Blocking:
         lines = (self.product.columns.lines - 1) % self.columns.width + 1
         return replace(self.tile, vectors=ceil_div(lines, LANES))
 
+    @property
+    def finished_lanes(self) -> int:
+        """Of the vectors that take a tile through the rest of the kernel. No run may split a broad one."""
+        whole = math.gcd(self.product.columns.run, self.columns.width)
+        return max(min(maps.broadest_lanes(self.product.kernel.values), whole & -whole), LANES)
+
     @cached_property
     def arithmetic(self) -> float:
         """The operations of one product of the batch, without packing."""
@@ -117,18 +148,21 @@ class Blocking:
         tiles = ceil_div(product.rows.lines, tile.rows)
         return tiles * sweep * each + finish * segment_count(product.columns, self.columns.width)
 
+    def _reading(self, side: Panels) -> float:
+        """The cost of an operand, for each block of the other."""
+        return side.cost * REREADING if side.operand.is_constant else side.cost
+
     def _packing(self, row_blocks: int, column_blocks: int) -> float:
-        sides = ((self.rows, column_blocks), (self.columns, row_blocks))
-        return sum(
-            times * (side.cost * REREADING if side.operand.is_constant else side.cost)
-            for side, times in sides
-        )
+        return self._reading(self.rows) * column_blocks + self._reading(self.columns) * row_blocks
 
     @cached_property
     def blocks(self) -> tuple[int, int]:
         """Into how many blocks the rows and the columns are cut: for the caches, then for the workers."""
         rows, columns, batches = self.rows, self.columns, self.product.batches
         row_blocks = ceil_div(rows.count, max(ROW_BLOCK_BYTES // (4 * rows.size), 1))
+        if columns.operand.is_constant and 4 * columns.size * columns.count * self.depth_blocks <= FEW_BYTES:
+            # Each panel of columns writes a part of every row, which should stay near until it is whole.
+            row_blocks = ceil_div(rows.count, max(NEAR_ROWS // rows.width, 1))
         column_blocks = 1
         if self.depth_blocks > 1:
             panel_bytes = 8 * ceil_div(rows.count, row_blocks) * rows.width * columns.width

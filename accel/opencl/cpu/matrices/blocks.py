@@ -13,19 +13,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from accel.ir.placement import ceil_div
+from accel.ir.program import Kernel
 from accel.ir.view import Buffer
 from accel.opencl.cpu import maps
 from accel.opencl.cpu.matrices.blocking import Blocking
 from accel.opencl.cpu.matrices.panels import Panels, segments
+from accel.opencl.cpu.matrices.tiles import Tile
 from accel.opencl.source import Code, Routine
 from accel.opencl.values import LANES, Point
 
 POINTER = "__global int *"
 
 
-def routines(plan: Blocking) -> list[Routine]:
+def routines(plan: Blocking, writer: type[BlockWriter]) -> list[Routine]:
     stores = {side: _Store(plan, side) for side in (plan.rows, plan.columns) if side.operand.is_constant}
-    return [*(store.preparation() for store in stores.values()), _Writer(plan, stores).routine()]
+    return [*(store.preparation() for store in stores.values()), writer(plan, stores).routine()]
 
 
 @dataclass(frozen=True)
@@ -73,20 +75,25 @@ class _Store:
         return replace(code.routine(1), once=True)
 
 
-class _Writer:
+class BlockWriter:
     def __init__(self, plan: Blocking, stores: dict[Panels, _Store]) -> None:
         self.plan, self.stores, self.code = plan, stores, Code()
         self.scratch = 0
+        self.tiles: dict[Tile, None] = {}
         row_panels = ceil_div(plan.rows.count, plan.blocks[0])
         self.halves = 2 if plan.tile.wide else 1
         self.tile_sums = plan.tile.rows * plan.columns.width
         self.panel_sums = row_panels * plan.rows.width * plan.columns.width * self.halves
         self.packed_columns = self._reserve(0 if plan.columns in stores else plan.columns.size)
-        self.packed_rows = self._reserve(0 if plan.rows in stores else row_panels * plan.rows.size)
+        self.packed_rows = self._reserve(row_panels * plan.rows.size if self.packs_rows else 0)
         # Sums wait in memory only if the sum has further blocks.
         waiting = self.panel_sums * ceil_div(plan.columns.count, plan.blocks[1])
         self.sums = self._reserve((waiting if plan.depth_blocks > 1 else 2 * self.tile_sums) + LANES)
         self.split_columns = self._reserve(2 * plan.columns.size if plan.measures_norms else 0)
+
+    @property
+    def packs_rows(self) -> bool:
+        return self.plan.rows not in self.stores
 
     def _reserve(self, words: int) -> str:
         self.scratch += words
@@ -103,7 +110,7 @@ class _Writer:
                 self.indices = product.place(code, batch)
                 with _depths(code, plan) as self.depth:
                     self._block()
-        helpers = tuple(tile.source() for tile in dict.fromkeys([plan.tile, plan.last_tile]))
+        helpers = tuple(tile.source() for tile in self.tiles)
         return replace(code.routine(plan.tasks), scratch=4 * self.scratch, helpers=helpers)
 
     def _span(self, block: str, count: int, blocks: int) -> tuple[str, str]:
@@ -123,7 +130,7 @@ class _Writer:
 
     def _block(self) -> None:
         plan, code = self.plan, self.code
-        if plan.rows not in self.stores:
+        if self.packs_rows:
             with code.loop(*self.rows) as down:
                 self._pack(plan.rows, down)
         with code.loop(*self.columns) as across:
@@ -150,50 +157,73 @@ class _Writer:
                 )
         first = code.index(f"{down} * {plan.rows.width}")
         lines = code.index(f"min({plan.product.rows.lines} - {first}, {plan.rows.width}L)")
+        column, tiles = code.index(f"{across} * {plan.columns.width}"), (plan.tile, plan.last_tile)
         with code.loop(0, lines, plan.tile.rows) as line:
-            lower = self._tile_sums(down, across, line)
-            with code.loop(0, "passes") as turn:
-                arguments = (
+            row, lower = code.index(f"{first} + {line}"), self._tile_sums(down, across, line)
+
+            def arguments(turn: str) -> str:
+                return (
                     f"{a} + {plan.rows.header} + {line}, {plan.rows.width}, "
                     f"columns + {turn} * {size}, {plan.columns.width}, {words}, "
                     f"period, 8 * {turn}, {a} + {line}, {lower}, {lower} + {self.tile_sums}"
                 )
-                if plan.last_tile != plan.tile:
-                    code.line(
-                        f"if ({across} == {plan.columns.count - 1}) {plan.last_tile.name}({arguments}); else"
-                    )
-                code.line(f"{plan.tile.name}({arguments});")
+
+            if narrow := plan.narrow_kernel:
+                with code.block(f"if (is_narrow({a}, {b}, {words}))"):
+                    self._call([replace(x, wide=False, adds=False) for x in tiles], across, arguments("0"))
+                    self._finish(lower, row, column, narrow)
+                    code.line("continue;")
+            if plan.tile.adds:
+                with code.block(f"if ({self.depth.block} == 0)"):
+                    code.line(f"clear({lower}, {self.tile_sums * self.halves});")
+            with code.loop(0, "passes") as turn:
+                self._call(tiles, across, arguments(turn))
             with code.block(f"if ({self.depth.block} == {plan.depth_blocks - 1})"):
-                self._finish(
-                    lower, code.index(f"{first} + {line}"), code.index(f"{across} * {plan.columns.width}")
-                )
+                self._finish(lower, row, column)
+
+    def _call(self, tiles: Sequence[Tile], across: str, arguments: str) -> None:
+        """Call the first of two tiles, or for the last panel of columns the second."""
+        usual, last = tiles
+        self.tiles |= dict.fromkeys(tiles)
+        if last != usual:
+            self.code.line(f"if ({across} == {self.plan.columns.count - 1}) {last.name}({arguments}); else")
+        self.code.line(f"{usual.name}({arguments});")
 
     def _tile_sums(self, down: str, across: str, line: str) -> str:
-        """The address of a tile's sums, which the first block clears."""
+        """The address of a tile's sums."""
         plan, code, address = self.plan, self.code, self.sums
         if plan.depth_blocks > 1:
             lines_before = f"({down} - {self.rows[0]}) * {plan.rows.width} + {line}"
             address += f" + ({across} - {self.columns[0]}) * {self.panel_sums}"
             address += f" + ({lines_before}) * {plan.columns.width * self.halves}"
-        sums = code.let(POINTER, address, "sums")
-        if plan.tile.adds:
-            with code.block(f"if ({self.depth.block} == 0)"):
-                code.line(f"clear({sums}, {self.tile_sums * self.halves});")
-        return sums
+        return code.let(POINTER, address, "sums")
 
-    def _finish(self, lower: str, row: str, column: str) -> None:
+    def _finish(self, lower: str, row: str, column: str, narrow: Kernel | None = None) -> None:
+        """Apply the rest of the kernel to a tile, or the rest of one whose sums are `narrow`."""
         plan, code, product = self.plan, self.code, self.plan.product
+        kernel, is_wide = narrow or product.kernel, plan.tile.wide and not narrow
         width = plan.columns.width
         rows = code.index(f"min({product.rows.lines} - {row}, {plan.tile.rows}L)")
         columns = code.index(f"min({product.columns.lines} - {column}, {width}L)")
-        with segments(code, product.columns, width, column, columns) as (lane, valid):
+        for lane, valid, lanes in self._vectors(column, columns):
             indices = product.columns.place(code, self.indices, f"{column} + {lane}")
             with code.loop(0, rows) as line:
                 indices = product.rows.place(code, indices, f"{row} + {line}")
-                point = Point(code, indices, product.columns.axes[-1], valid)
+                point = Point(code, indices, product.columns.axes[-1], valid, lanes)
                 address = f"{lower} + {line} * {width} + {lane}"
-                total = f"LOAD(int, {address})"
-                if plan.tile.wide:
-                    total = f"wide_sums({total}, LOAD(int, {address} + {self.tile_sums}))"
-                value = point.let(total, "long" if plan.tile.wide else "int", LANES)
-                point.finish(product.kernel, {product.reduction: value})
+                value = point.let(f"*(UNALIGNED(int{lanes}))({address})", "int", lanes)
+                if is_wide:
+                    upper = point.let(f"*(UNALIGNED(int{lanes}))({address} + {self.tile_sums})", "int", lanes)
+                    low = point.let(value.to("uint", lanes), "uint", lanes).to("long", lanes)
+                    value = point.let(f"{low} + {upper.to('long', lanes)} * 65536", "long", lanes)
+                point.finish(kernel, {kernel.reduction: value} if kernel.reduction else {})
+
+    def _vectors(self, column: str, count: str) -> Iterator[tuple[str, str, int]]:
+        """Inside a loop over a tile's columns: a vector's place, how many of its lanes are valid, and all."""
+        columns, width, lanes = self.plan.product.columns, self.plan.columns.width, self.plan.finished_lanes
+        if lanes == LANES:
+            with segments(self.code, columns, width, column, count) as (lane, valid):
+                yield lane, valid, LANES
+        else:
+            with self.code.loop(0, count, lanes) as lane:
+                yield lane, str(lanes), lanes

@@ -34,6 +34,36 @@ INLINE int16 words_uchar2(__global const uchar *address) { return WIDENED(uchar,
 INLINE int16 words_char4(__global const char *address) { return LOAD(int, address); }
 INLINE int16 words_uchar4(__global const uchar *address) { return LOAD(int, address); }
 
+// One word of a row in every lane: as it lies, or with two bytes widened to 16 bits.
+typedef int __attribute__((aligned(1), may_alias)) unaligned_word;
+
+INLINE int16 word_at(__global const void *address) {
+    int16 words = *(__global const unaligned_word *)address;
+#if AVX512
+    // Or the compiler works on the scalar, and broadcasts from a general register, which is slow.
+    __asm__("" : "+v"(words));
+#endif
+    return words;
+}
+
+#define FOUR_PAIRS(at) at, 64, at + 1, 64, at, 64, at + 1, 64, at, 64, at + 1, 64, at, 64, at + 1, 64
+
+INLINE int16 pair_of_uchar(__global const void *address) {
+    uchar64 bytes = __builtin_astype(word_at(address), uchar64);
+    return __builtin_astype(
+        __builtin_shufflevector(
+            bytes, (uchar64)0, FOUR_PAIRS(0), FOUR_PAIRS(16), FOUR_PAIRS(32), FOUR_PAIRS(48)
+        ),
+        int16
+    );
+}
+
+INLINE int16 pair_of_char(__global const void *address) {
+    return __builtin_astype(__builtin_astype(pair_of_uchar(address), short32) << 8 >> 8, int16);
+}
+
+INLINE int16 pair_of_short(__global const void *address) { return word_at(address); }
+
 #define UNZIP(from, to) \
     _Pragma("unroll") for (int pair = 0; pair < 8; pair++) { \
         to[pair] = (int16)(from[2 * pair].even, from[2 * pair + 1].even); \
@@ -124,6 +154,11 @@ INLINE int safe_words(__global const int *a, __global const int *b, int proved) 
     return max(max(short_blocks * SHORT_BLOCK, long_blocks * LONG_BLOCK), proved);
 }
 
+// Whether a whole sum surely lies within 7 * 2^28.
+INLINE bool is_narrow(__global const int *a, __global const int *b, int words) {
+    return as_float(a[1]) * as_float(b[1]) * ((words + LONG_BLOCK - 1) / LONG_BLOCK) < 1.87e9f;
+}
+
 // Where even a short block may overflow, the columns are multiplied twice: their low and their high bytes.
 #define PERIOD_OF_BYTES 128
 
@@ -137,8 +172,4 @@ SHARED void split_bytes(__global int *halves, __global const int *panel, int siz
 INLINE void clear(__global int *words, int count) {
     // Volatile, or it becomes a call of the C library.
     _Pragma("unroll 8") for (int at = 0; at < count; at += 16) *(volatile __global int16 *)(words + at) = 0;
-}
-
-INLINE long16 wide_sums(int16 lower, int16 upper) {
-    return convert_long16(as_uint16(lower)) + (convert_long16(upper) << 16);
 }
