@@ -125,4 +125,4 @@ def multiplier_energy_ratio(config: EngineConfig) -> float:
         return 1.0
     if own.energy_ratio is not None:
         return own.energy_ratio
-    return _transistors(own.product, config.operand_bits) / _transistors(operator.mul, config.operand_bits)
+    return _transistors(own.product, own.bits) / _transistors(operator.mul, own.bits)

@@ -1,6 +1,6 @@
 // The engine with a clock, a memory and a register master, so that cocotb can sleep through a run.
 module bench;
-  localparam int PORT_BITS = `PORT_BITS, LATENCY = `LATENCY, BURSTS = `BURSTS, ACTIVITIES = `ACTIVITIES;
+  localparam int PORT_BITS = `PORT_BITS, CREDIT = `CREDIT, BURSTS = `BURSTS, ACTIVITIES = `ACTIVITIES;
   localparam longint MEMORY_BYTES = `MEMORY_BYTES;
 
   import "DPI-C" function int unsigned memory_read(input longint unsigned address);
@@ -64,7 +64,10 @@ module bench;
     end
   end
 
-  // The memory answers after LATENCY cycles, overlaps BURSTS bursts, and moves one word a cycle in all.
+  // The memory answers after `latency` cycles and overlaps BURSTS bursts. Each word that it reads or writes
+  // costs CREDIT, and each cycle earns `earning`.
+  int latency, earning, credit = CREDIT;
+  initial if (!$value$plusargs("latency=%d", latency) || !$value$plusargs("earning=%d", earning)) $fatal;
   longint read_address[BURSTS], write_address[BURSTS], read_due[BURSTS], answer_due[BURSTS];
   int read_words[BURSTS];
   logic write_failed[BURSTS];
@@ -76,8 +79,9 @@ module bench;
   wire [31:0] free = BURSTS - (reads_begun - reads_ended) - (writes_begun - writes_ended);
   assign m_axi_arready = free > 1 || (free == 1 && !(m_axi_awvalid && writes_place));
   assign m_axi_awready = free > 1 || (free == 1 && !(m_axi_arvalid && !writes_place));
-  wire wants_read = reads_begun != reads_ended && cycle >= read_due[reads_ended % BURSTS] && (!m_axi_rvalid || m_axi_rready);
-  assign m_axi_wready = writes_begun != writes_filled && (writes_turn || !wants_read);
+  wire may_move = credit >= CREDIT;
+  wire wants_read = may_move && reads_begun != reads_ended && cycle >= read_due[reads_ended % BURSTS] && (!m_axi_rvalid || m_axi_rready);
+  assign m_axi_wready = may_move && writes_begun != writes_filled && (writes_turn || !wants_read);
   wire writing = m_axi_wvalid && m_axi_wready;
   assign m_axi_bvalid = writes_filled != writes_ended && cycle >= answer_due[writes_ended % BURSTS];
   assign m_axi_bresp = write_failed[writes_ended % BURSTS] ? DECODE_ERROR : OKAY;
@@ -86,7 +90,7 @@ module bench;
     if (m_axi_arvalid && m_axi_arready) begin
       read_address[reads_begun % BURSTS] <= m_axi_araddr;
       read_words[reads_begun % BURSTS] <= m_axi_arlen + 1;
-      read_due[reads_begun % BURSTS] <= cycle + LATENCY - 1;
+      read_due[reads_begun % BURSTS] <= cycle + latency - 1;
       reads_begun <= reads_begun + 1;
     end
     if (m_axi_awvalid && m_axi_awready) begin
@@ -96,12 +100,15 @@ module bench;
     if (free == 1 && m_axi_arvalid && m_axi_awvalid) writes_place <= !writes_place;
     if (!trace_busy) writes_place <= 0;
     if (m_axi_rready) m_axi_rvalid <= 0;
+    if (writing || wants_read) credit <= credit - CREDIT + earning;
+    else if (!may_move) credit <= credit + earning;
+    if (!trace_busy) credit <= CREDIT;
     if (writing) begin
       automatic longint address = write_address[writes_filled % BURSTS] + write_beat * BYTES;
       if (address < MEMORY_BYTES)
         for (int i = 0; i < BYTES; i += 4) memory_write(address + i, m_axi_wdata[8*i+:32], m_axi_wstrb[i+:4]);
       write_failed[writes_filled % BURSTS] <= address >= MEMORY_BYTES;
-      answer_due[writes_filled % BURSTS] <= cycle + LATENCY;
+      answer_due[writes_filled % BURSTS] <= cycle + latency;
       write_beat <= m_axi_wlast ? 0 : write_beat + 1;
       writes_filled <= writes_filled + m_axi_wlast;
       writes_turn <= 0;

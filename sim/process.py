@@ -33,7 +33,7 @@ class BenchProcess:
             file.truncate(memory_bytes)
             self.memory = mmap.mmap(file.fileno(), 0)
             files = {"ACCEL_MEMORY_FILE": file.fileno(), "ACCEL_HOST_SOCKET": theirs.fileno()}
-            command = [str(executable), *(["--trace"] if waves else [])]
+            command = [str(executable), *(["--trace"] if waves else []), *self._arguments()]
             settings = {name: str(number) for name, number in files.items()} | self._settings()
             self._process = verilator.start(
                 command, self.top, self.server, self._folder, settings, [*files.values()]
@@ -41,6 +41,10 @@ class BenchProcess:
         self._answers = self._socket.makefile("rb")
         self._unanswered = 0
         self._cleanup = weakref.finalize(self, _stop, self._process, self._folder)
+
+    def _arguments(self) -> list[str]:
+        """Further arguments for the bench."""
+        return []
 
     def _settings(self) -> dict[str, str]:
         """Further environment variables for the server."""

@@ -458,6 +458,8 @@ def load_engine(engine: str | Path | EngineConfig | None = None) -> EngineConfig
     if script := script_and_name(str(engine)):
         found = defined(*script, (EngineConfig,), "an engine")
         if not isinstance(found, EngineConfig):
-            raise InputError(f"{script[0]}: '{script[1]}' gives a {type(found).__name__}, not an engine")
+            raise InputError(
+                f"{script[0]}: '{script[1]}' is not an engine, but of type {type(found).__name__}"
+            )
         return found
     return load_settings(engine or DEFAULT_PRESET, PRESETS, PRESETS[DEFAULT_PRESET].replace, "an engine")

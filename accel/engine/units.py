@@ -87,6 +87,19 @@ class CustomUnit:
     def __repr__(self) -> str:
         return f"<CustomUnit {self.name}>"
 
+    def suits(self, kernel: Kernel, lanes: int) -> bool:
+        """Ask `takes` about a kernel, if that has a reduction within `result_bits`.
+
+        Args:
+            kernel: A step of a program.
+            lanes: The engine's count of lanes.
+
+        Returns:
+            Whether the unit can compute the reduction.
+        """
+        fits = kernel.reduction is not None and kernel.reduction.bits <= self.result_bits
+        return fits and bool(self.takes(kernel, lanes))
+
     def result_vectors(self, lanes: int) -> int:
         """The room in its queue of results.
 

@@ -9,6 +9,7 @@ This is the model's inner loop, where a comparison takes a fraction of the time 
 from __future__ import annotations
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -32,6 +33,11 @@ class MemoryModel:
     latency: int = MEMORY_LATENCY
     bursts: int = MEMORY_BURSTS
     words_per_cycle: float = 1.0
+
+    @property
+    def slowdown(self) -> int:
+        """At most how many times as long a run takes as with the defaults."""
+        return math.ceil(max(self.latency / MEMORY_LATENCY, 1 / self.words_per_cycle, 1))
 
 
 class Client:

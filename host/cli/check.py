@@ -99,6 +99,10 @@ def sim(
     name: common.TargetName,
     input_file: common.InputFile = None,
     waves: Annotated[Path | None, typer.Option(help="Write every signal to this .fst file.")] = None,
+    latency: Annotated[int | None, typer.Option(help="The memory's, in cycles. Default: 20.")] = None,
+    bandwidth: Annotated[
+        float | None, typer.Option(help="The memory's, in port words a cycle. Default: 1.")
+    ] = None,
     engine: common.Engine = common.DEFAULT_ENGINE,
     seed: common.Seed = 0,
     as_json: common.Json = False,
@@ -109,19 +113,23 @@ def sim(
     from accel.host.devices import open_device
     from accel.host.devices.engine.simulated import simulated_engine
     from accel.host.targets import load_target
+    from accel.sim.simulator import memory_model
 
+    memory = memory_model(latency, bandwidth)
     if waves and waves.suffix.lower() != ".fst":
         raise InputError(f"{waves}: waveforms are written as FST, so the name must end in .fst")
     config = load_engine(engine)
     target = load_target(name, seed=seed, input_file=input_file).for_engine(config)
     common.note_seeded(target)
-    with simulated_engine(config, waves) as device:
+    with simulated_engine(config, waves, memory) as device:
         simulated, profile = run_once(device, target, whole=True)
     result, lines = _verdict(target, {"numpy": run_once(open_device("numpy"), target)[0], "rtl": simulated})
     result |= _cycles(profile, target, config.multipliers, device.cycles)
     rate = device.cycles / device.seconds
     common.finish(
-        result | {"cycles_per_second": rate} | common.provenance(config, seed),
+        result
+        | {"cycles_per_second": rate, "latency": memory.latency, "bandwidth": memory.words_per_cycle}
+        | common.provenance(config, seed),
         as_json,
         cycle_table(result),
         f"simulated {config.rows} x {config.columns} multipliers at {rate:,.0f} cycles a second",

@@ -68,10 +68,10 @@ def _open_one(backend: str, engine: str | Path | EngineConfig | None) -> Device:
         from accel.host.devices.opencl import OpenCLDevice
 
         return OpenCLDevice(int(argument) if argument else None)
-    if kind == "rtl" and not argument:
-        from accel.host.devices.engine.simulated import simulated_engine
+    if kind == "rtl":
+        from accel.host.devices.engine.simulated import memory_named, simulated_engine
 
-        return simulated_engine(engine)
+        return simulated_engine(engine, memory=memory_named(argument))
     if kind == "dataflow":
         from accel.host.devices.dataflow import DataflowDevice
 

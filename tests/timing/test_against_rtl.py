@@ -84,9 +84,8 @@ def test_other_engines(devices, engine):
 @pytest.mark.full
 def test_another_memory(devices, monkeypatch):
     devices("rtl")
-    monkeypatch.setattr(simulator, "MEMORY_LATENCY", 37)
     monkeypatch.setattr(simulator, "MEMORY_BURSTS", 4)
-    with accel.open_device("rtl", engine="tiny") as device:
+    with accel.open_device("rtl:latency=37", engine="tiny") as device:
         found = errors(device, MemoryModel(latency=37, bursts=4))
     assert found.mean() < 0.01 and found.max() < 0.03, dict(zip(WORKLOADS, found))
 

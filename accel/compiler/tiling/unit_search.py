@@ -49,19 +49,29 @@ def slot_vectors(config: EngineConfig) -> int:
     return max(min(config.x_words // SLOTS // config.lanes, LONGEST_FEED, longest_loop), 1)
 
 
+def part_of(kernel: Kernel, origin: Sequence[int], extents: Sequence[int]) -> Kernel:
+    for axis, (start, count) in enumerate(zip(origin, extents)):
+        if count < kernel.shape[axis]:
+            kernel = sliced(kernel, axis, start, count)
+    return kernel
+
+
 def portions(
     config: EngineConfig, unit: CustomUnit, kernel: Kernel, origin: Sequence[int], extents: Sequence[int]
 ) -> Iterator[Portion]:
     """The commands that feed a unit the part of a kernel with these extents."""
-    for axis, (start, count) in enumerate(zip(origin, extents)):
-        if count < kernel.shape[axis]:
-            kernel = sliced(kernel, axis, start, count)
-    for feed in unit.feeds(kernel, config.lanes):
-        view, dims = _operand(config, unit, kernel, feed)
+    part = part_of(kernel, origin, extents)
+    feeds = list(unit.feeds(part, config.lanes))
+    if not feeds:
+        raise InputError(
+            f"the unit '{unit.name}' takes the kernel '{kernel.name}', but is fed nothing for it"
+        )
+    for feed in feeds:
+        view, dims = feed_operand(unit, config.lanes, part, feed)
         yield from _cut(config, view, dims, feed.setting)
 
 
-def _operand(config: EngineConfig, unit: CustomUnit, kernel: Kernel, feed: Feed) -> tuple[View, list[Dim]]:
+def feed_operand(unit: CustomUnit, lanes: int, kernel: Kernel, feed: Feed) -> tuple[View, list[Dim]]:
     """A feed as a view, and the axes on which that moves."""
     source, what = feed.source, f"the unit '{unit.name}' is fed"
     if not 0 <= feed.setting < 1 << unit.setting_bits:
@@ -77,7 +87,7 @@ def _operand(config: EngineConfig, unit: CustomUnit, kernel: Kernel, feed: Feed)
     words = np.ravel(source)
     if words.dtype.kind not in "iu" or not words.size or words.min() < -(1 << 15) or words.max() >= 1 << 16:
         raise InputError(f"{what} an array that is empty, or does not hold words of 16 bits")
-    words = np.pad(words.astype(np.int16), (0, -words.size % config.lanes))
+    words = np.pad(words.astype(np.int16), (0, -words.size % lanes))
     return View(Buffer.constant(unit.name, words), 0, ()), [Dim(words.size, 1, 0)]
 
 
@@ -102,10 +112,8 @@ def _cut(config: EngineConfig, view: View, dims: list[Dim], setting: int) -> Ite
 
 
 def unit_tilings(config: EngineConfig, kernel: Kernel, wanted: Decisions | None) -> Iterator[UnitTiling]:
-    assert kernel.reduction is not None
     for unit in config.units:
-        fits = kernel.reduction.bits <= unit.result_bits
-        if fits and unit.takes(kernel, config.lanes) and (tiling := _tiling(config, unit, kernel)):
+        if unit.suits(kernel, config.lanes) and (tiling := _tiling(config, unit, kernel)):
             yield tiling
 
 

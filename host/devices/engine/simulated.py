@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from accel.engine.config import EngineConfig, load_engine
+from accel.errors import InputError
 from accel.host.devices.engine.driver import EngineDevice
 from accel.host.devices.engine.link import Link
-from accel.sim.simulator import Simulator
+from accel.host.devices.engine.polled import parse_link, whole_number
+from accel.sim.simulator import Simulator, memory_model
+from accel.timing.port import MemoryModel
 
 
 class SimulatedLink(Link):
@@ -40,9 +43,24 @@ class SimulatedLink(Link):
         self.simulator.close()
 
 
+def memory_named(argument: str) -> MemoryModel:
+    """The memory of the backend `rtl:latency=CYCLES,bandwidth=WORDS`."""
+    rest, settings = parse_link("rtl", f"rtl,{argument}" if argument else "rtl", ("latency", "bandwidth"))
+    if rest != "rtl":
+        raise InputError(f"rtl: takes settings as in rtl:latency=40,bandwidth=0.5, not '{argument}'")
+    latency = whole_number("rtl", "latency", settings["latency"]) if "latency" in settings else None
+    try:
+        bandwidth = float(settings.get("bandwidth", 1))
+    except ValueError:
+        raise InputError(f"rtl: bandwidth must be a number, not '{settings['bandwidth']}'") from None
+    return memory_model(latency, bandwidth)
+
+
 def simulated_engine(
-    engine: str | Path | EngineConfig | None = None, waves: Path | None = None
+    engine: str | Path | EngineConfig | None = None,
+    waves: Path | None = None,
+    memory: MemoryModel | None = None,
 ) -> EngineDevice:
     """The `rtl` backend. With `waves`, an FST trace is written there when the device is closed."""
     config = load_engine(engine)
-    return EngineDevice(SimulatedLink(Simulator(config, waves)), config)
+    return EngineDevice(SimulatedLink(Simulator(config, waves, memory)), config)
