@@ -7,4 +7,4 @@ from accel.sim.protocol.simulator import ProtocolSimulator
 
 
 def protocol_engine(engine="tiny"):
-    return EngineDevice(SimulatedLink(ProtocolSimulator(load_engine(engine))))
+    return EngineDevice(SimulatedLink(ProtocolSimulator(load_engine(engine))), engine)

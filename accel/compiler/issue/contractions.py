@@ -131,7 +131,8 @@ class ContractionIssuer:
         sweeps = []
         for place, chunk in enumerate(self.chunks):
             both = cut | chunk
-            origin, extents = zip(*(both.get(axis, (0, 1)) for axis in range(len(self.extents))))
+            of_axes = [both.get(axis, (0, 1)) for axis in range(len(self.extents))]
+            origin, extents = tuple(start for start, _ in of_axes), tuple(count for _, count in of_axes)
             sweeps.append([_Task(origin, extents, first_row, *panel, place) for panel in panels])
         return sweeps
 
