@@ -68,7 +68,7 @@ class CustomUnit:
     result_bits: int = 32
     setting_bits: int = 8
     latency: int = 1
-    cycles: Callable[[int, int], int] = lambda vectors, setting: vectors
+    cycles: Callable[[int, int], int] | None = None
 
     def __post_init__(self) -> None:
         ranges = {
@@ -99,6 +99,18 @@ class CustomUnit:
         """
         fits = kernel.reduction is not None and kernel.reduction.bits <= self.result_bits
         return fits and bool(self.takes(kernel, lanes))
+
+    def busy_cycles(self, vectors: int, setting: int) -> int:
+        """Ask `cycles`. No unit takes more than a vector a cycle.
+
+        Args:
+            vectors: How many it is fed.
+            setting: The feed's setting.
+
+        Returns:
+            The cycles until it has taken them all.
+        """
+        return max(vectors, self.cycles(vectors, setting)) if self.cycles else vectors
 
     def result_vectors(self, lanes: int) -> int:
         """The room in its queue of results.

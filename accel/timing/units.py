@@ -50,6 +50,6 @@ class OwnUnits:
         unit = self.units[place]
         if use.collects:
             return max(start + vectors, self.fed[place] + unit.latency + QUEUE_DELAY)
-        cycles = max(unit.cycles(vectors, use.setting), vectors)
+        cycles = unit.busy_cycles(vectors, use.setting)
         self.fed[place] = max(self.fed[place], start + self.way) + cycles
         return max(start + vectors, self.fed[place] - FEED_QUEUE * cycles / vectors + ROOM_DELAY)

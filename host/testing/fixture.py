@@ -49,7 +49,7 @@ def run_cocotb(request: pytest.FixtureRequest, tmp_path: Path) -> Callable[..., 
         simulator = verilator.build(TOP, dict, (files,), design.names, waves=bool(waves), optimisation=1)
         environment = {
             SETTINGS_VARIABLE: json.dumps({"ports": design.ports, "seed": seed, "settings": settings}),
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, [request.path.parent, *sys.path])),
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, [str(request.path.parent), *sys.path])),
             "COCOTB_REWRITE_ASSERTION_FILES": request.path.name,
             "COCOTB_TEST_FILTER": rf"\.{re.escape(test)}(/|$)" if test else "",
         }

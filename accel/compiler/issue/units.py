@@ -52,7 +52,7 @@ class UnitIssuer:
         pattern = self.lanes.descriptor.pack(IDLE | fields)
         operands = Operands([slot], {"x": slot.quarters, "unit": self.number})
         command = self.lanes.issue(pattern, operands, portion.vectors, {}, None)
-        command.cycles = max(command.cycles, self.tiling.unit.cycles(portion.vectors, portion.setting))
+        command.cycles = max(command.cycles, self.tiling.unit.busy_cycles(portion.vectors, portion.setting))
 
     def _collect(self, vectors: int) -> None:
         fields = IDLE | {"a": Source.ARRAY} | nest_fields(LANE_LEVELS, [vectors], {})

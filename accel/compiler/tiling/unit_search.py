@@ -143,7 +143,7 @@ def _tiling(config: EngineConfig, unit: CustomUnit, kernel: Kernel) -> UnitTilin
     busy, port = costs.subtile_cycles(config, routine, (rows, regions[0]), (columns, regions[1]))
     busy += math.prod(subtile) // lanes + unit.latency + 2 * lane_delay(config)
     for portion in portions(config, unit, kernel, (0,) * rank, own):
-        busy += max(portion.vectors, unit.cycles(portion.vectors, portion.setting), LANE_SPACING)
+        busy += max(unit.busy_cycles(portion.vectors, portion.setting), LANE_SPACING)
         port += transfers.cycles(config, portion.part.box, element_bytes(portion.view.buffer))
     return UnitTiling(
         kernel=kernel,
