@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
@@ -126,10 +127,15 @@ def sample(
     samples = {}
     for modality in volumes.stacks(recipe, volumes.modalities(clips)):
         reservoir = samples[modality] = Reservoir(recipe.of(modality), np.random.default_rng(seed))
-        for done, clip in enumerate(clips, 1):
-            for volume in read(clip, modality, recipe):
-                reservoir.add(volume.levels)
-            progress(f"sampling {modality}", done, len(clips), "")
+        # One volume is added while the next is decoded.
+        with ThreadPoolExecutor(1) as helper:
+            adding = helper.submit(lambda: None)
+            for done, clip in enumerate(clips, 1):
+                for volume in read(clip, modality, recipe):
+                    adding.result()
+                    adding = helper.submit(reservoir.add, volume.levels)
+                progress(f"sampling {modality}", done, len(clips), "")
+            adding.result()
         if reservoir.moving < (needed := 2 * max(layer.units for layer in recipe.layers)):
             others = f" (and {len(clips) - 1} more)" if len(clips) > 1 else ""
             raise InputError(

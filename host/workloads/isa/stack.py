@@ -84,7 +84,9 @@ def train_layer(
     whitening = (
         begun[0].whitening
         if begun
-        else fit_whitening(windows[:trained_on], settings.units, motion_only=settings.motion_only)
+        else fit_whitening(
+            windows[:trained_on], settings.units, motion_only=settings.motion_only, device=device
+        )
     )
     patches = whitened(device, windows, whitening)
     del windows

@@ -9,7 +9,7 @@ import accel
 from accel.algorithms.isa.step import DATA, WEIGHTS
 from accel.host.devices.reference import NumpyDevice
 from accel.host.targets import load_target
-from accel.host.workloads.isa import driver, stack
+from accel.host.workloads.isa import driver, pca, stack
 from accel.host.workloads.isa.descent import Descent, descend, momentum_rule, objective
 from accel.host.workloads.isa.patches.depth import depth_levels
 from accel.host.workloads.isa.patches.sampling import Reservoir
@@ -89,6 +89,14 @@ def test_moments_are_exact_in_any_order(dtype):
     _, covariance = moments(samples)
     assert np.array_equal(covariance, moments(samples[::-1])[1])
     assert np.allclose(covariance, np.cov(samples.T, bias=True))
+
+
+def test_a_processor_gives_the_same_moments(devices, monkeypatch):
+    for name, value in {"_WORTH_COMPILING": 0, "_DEVICE_BLOCK": 70, "_BAND": 32}.items():
+        monkeypatch.setattr(pca, name, value)
+    samples = np.random.default_rng(0).integers(0, 256, (200, 6, 12), np.uint8)[:, 1:, 2:]
+    for found, right in zip(moments(samples, devices("cpu")), moments(samples)):
+        np.testing.assert_array_equal(found, right)
 
 
 def test_patches_come_from_all_that_moves_and_nothing_else(frames, recipe):
