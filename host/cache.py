@@ -29,7 +29,7 @@ MOST_BYTES = 256 << 20
 
 PROGRAMS = "programs"
 
-GRAPH_PACKAGES = ("ir", "graph", "layers", "quantisation")
+GRAPH_PACKAGES: tuple[str, ...] = ("ir", "graph", "layers", "quantisation")
 """Those that make a graph and turn it into a program."""
 
 _SOURCE_SUFFIXES = (".py", ".cl")

@@ -307,7 +307,9 @@ class Take(Op):
     axis: int
 
     def real(self, shape: Shape, *args: Any) -> Any:
-        return np.take(args[0], positions(args[1], args[0].shape[self.axis]), self.axis)
+        # `np.take` would first copy the whole operand, which may be a view of overlapping windows.
+        index = positions(args[1], args[0].shape[self.axis])
+        return args[0][(*[slice(None)] * self.axis, index[()], ...)]
 
 
 @dataclass(frozen=True, eq=False)

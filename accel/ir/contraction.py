@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 
 import numpy as np
 
 LARGEST_COPY = 1 << 22
 """Elements of an operand that are copied at once. Overlapping windows would otherwise be unrolled whole."""
+
+MOST_TAP_SUMS = 64
+"""Partial sums for each position of a picture, up to which keeping them costs less than unrolling it."""
 
 
 def contract(left: np.ndarray, right: np.ndarray, kept: int, dtype: type = np.float64) -> np.ndarray:
@@ -18,6 +23,9 @@ def contract(left: np.ndarray, right: np.ndarray, kept: int, dtype: type = np.fl
     shape = np.broadcast_shapes(left.shape, right.shape)
     larger = left if left.size >= right.size else right
     if larger.size > LARGEST_COPY:
+        smaller = right if larger is left else left
+        if axes := _sliding_axes(smaller, larger, kept):
+            return _tap_by_tap(smaller, larger, kept, dtype, *axes)
         return _in_halves(left, right, kept, dtype, int(np.argmax(larger.shape)))
     summed = list(range(kept, len(shape)))
     batch = [axis for axis in range(kept) if left.shape[axis] == right.shape[axis]]
@@ -37,6 +45,35 @@ def contract(left: np.ndarray, right: np.ndarray, kept: int, dtype: type = np.fl
     product = matrices(left, rows, columns) @ matrices(right, columns, rows).swapaxes(1, 2)
     order = batch + rows + columns
     return product.reshape([shape[axis] for axis in order]).transpose(np.argsort(order).tolist())
+
+
+def _sliding_axes(filters: np.ndarray, windows: np.ndarray, kept: int) -> tuple[int, int] | None:
+    """For a few filters, a kept axis and a summed one that take the same steps through a picture."""
+    count = math.prod(own for own, other in zip(filters.shape[:kept], windows.shape) if other == 1)
+    for axis, taps in itertools.product(range(kept), range(kept, windows.ndim)):
+        slides = filters.shape[axis] == 1 and windows.strides[axis] == windows.strides[taps]
+        length = windows.shape[taps]
+        if (
+            slides
+            and 1 < length == filters.shape[taps] < windows.shape[axis]
+            and count * length <= MOST_TAP_SUMS
+        ):
+            return axis, taps
+    return None
+
+
+def _tap_by_tap(
+    filters: np.ndarray, windows: np.ndarray, kept: int, dtype: type, axis: int, taps: int
+) -> np.ndarray:
+    """Each tap along one axis counts as a filter of its own, so the picture is not copied for each."""
+    positions, length = windows.shape[axis], windows.shape[taps]
+    shape = list(windows.shape)
+    shape[axis], shape[taps] = positions + length - 1, 1
+    picture = np.lib.stride_tricks.as_strided(windows, shape, writeable=False)
+    by_tap = contract(np.moveaxis(filters, taps, 0), np.moveaxis(picture, taps, 0), kept + 1, dtype)
+    parts = (sums.swapaxes(0, axis)[tap : tap + positions] for tap, sums in enumerate(by_tap))
+    total: np.ndarray = functools.reduce(np.add, parts)
+    return total.swapaxes(0, axis)
 
 
 def _in_halves(left: np.ndarray, right: np.ndarray, kept: int, dtype: type, axis: int) -> np.ndarray:

@@ -59,15 +59,16 @@ class Scores:
 
 
 def _usual_along(sizes: np.ndarray, axis: int, is_mixed: bool) -> np.ndarray:
-    lowest, low, middle = np.quantile(sizes[sizes > 0], [1 / 64, 1 / 8, 1 / 2], method="lower")
-    # A sum of products is small now and then by chance, and a formula of each element because it should be.
-    pooled = min(middle, low * CHANCE) if is_mixed else lowest
     rows = np.sort(np.moveaxis(sizes, axis, 0).reshape(sizes.shape[axis], -1), axis=1)
     counts = np.count_nonzero(rows, axis=1)
     is_few = counts < FEWEST_VALUES
     larger_ones = np.where(is_mixed & ~is_few, counts // 8, counts // 2)
     usual = rows[np.arange(len(rows)), rows.shape[1] - 1 - larger_ones]
-    usual = np.where(is_few, np.maximum(pooled, usual), usual)
+    if is_few.any():
+        lowest, low, middle = np.quantile(sizes[sizes > 0], [1 / 64, 1 / 8, 1 / 2], method="lower")
+        # A sum of products is small now and then by chance, and a formula because it should be.
+        pooled = min(middle, low * CHANCE) if is_mixed else lowest
+        usual = np.where(is_few, np.maximum(pooled, usual), usual)
     return usual.reshape([-1 if each == axis else 1 for each in range(sizes.ndim)])
 
 

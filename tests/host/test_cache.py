@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 import accel
+from accel import cortex
 from accel.algorithms.flow.model import FlowModel
 from accel.host import cache
+from accel.host.graph_keys import graph_key
 from accel.host.targets.sources.kept import kept_import
+from accel.host.workloads.cortex import runner
 from accel.host.workloads.flow.estimator import flow_at
 from accel.host.workloads.textures import moving_texture
 from accel.quantisation.graph import Graph
@@ -54,3 +57,32 @@ def test_flow_is_compiled_once_for_each_model_and_size(devices, monkeypatch):
     flow_at(clip, 1, devices("numpy"), FlowModel(levels=1))
     flow_at(clip[..., :20], 1, devices("numpy"))
     assert len(graphs) == 3
+
+
+def test_a_cortical_network_is_calibrated_again_for_other_frames_or_weights(devices, monkeypatch, kept):
+    monkeypatch.setattr(runner, "FEWEST_KEPT_PIXELS", 0)
+    clip = np.repeat(cortex.drifting_textures(5, (20, 20))[:, None], 3, axis=1)
+    bank = np.random.default_rng(0).normal(size=(2, 3, 2, 3, 3))
+
+    def result(frames, weights):
+        with cortex.Cortex(cortex.temporal_network(20, weights), frames, devices("numpy")) as model:
+            return list(model.stream(frames))[-1]["conv"]
+
+    first = result(clip, bank)
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "for_stream", lambda *given: pytest.fail("it is calibrated again"))
+        np.testing.assert_array_equal(result(clip.copy(), bank.copy()), first)
+    result(clip[::-1], bank)
+    result(clip, bank * 2)
+    assert len(kept()) == 3
+
+
+def test_a_graphs_key_covers_its_functions_or_is_none():
+    def key(function):
+        return graph_key(accel.Graph({"y": function(accel.input("x", (4,), accel.Format(8, 4)))}))
+
+    functions = [accel.exp, accel.tanh, lambda x: x * 2, lambda x: x * 3, lambda x: accel.table(x, np.sin)]
+    keys = [key(function) for function in functions]
+    assert keys == [key(function) for function in functions]
+    assert len(set(keys) - {None}) == len(functions)
+    assert key(lambda x: accel.table(x, lambda value: value + 1)) is None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,14 +16,20 @@ from accel.graph import ops
 from accel.graph.computation import Ranges
 from accel.graph.lower import expanded
 from accel.graph.tensor import Tensor
+from accel.host import cache
 from accel.host.devices import Device, open_device
 from accel.host.devices.session import Closing
+from accel.host.graph_keys import graph_key
 from accel.host.targets.target import Target
 from accel.ir.format import Format
+from accel.ir.program import Program
 from accel.quantisation.compiling import for_stream, with_headroom
 
 Frame = ArrayLike | Mapping[str, ArrayLike]
 """An image, or one for each input by name."""
+
+FEWEST_KEPT_PIXELS = 50_000
+"""In all of the frames of a calibration. Fewer take hardly any time."""
 
 
 class Cortex(Closing):
@@ -58,7 +65,7 @@ class Cortex(Closing):
         if calibration is None:
             self.program = network.graph.compile(ranges=_ranges(network, None))
         else:
-            self.program = for_stream(network.graph, list(_samples(network, calibration)))
+            self.program = _calibrated(network, list(_samples(network, calibration)))
         self._device = device or open_device()
         self._load()
 
@@ -173,6 +180,14 @@ class Cortex(Closing):
     def close(self) -> None:
         """Free the device's memory."""
         self.session.close()
+
+
+def _calibrated(network: Network, samples: list[dict[str, np.ndarray]]) -> Program:
+    """Calibrating runs every frame in float64, so the program for large ones is kept on disk."""
+    make = partial(for_stream, network.graph, samples)
+    is_large = sum(image.size for sample in samples for image in sample.values()) >= FEWEST_KEPT_PIXELS
+    key = graph_key(network.graph, "stream", samples) if is_large else None
+    return cache.kept_program(key, make) if key else make()
 
 
 def _ranges(network: Network, calibration: Iterable[Frame] | None) -> Ranges:
