@@ -78,13 +78,19 @@ def key_of(*parts: object) -> str:
 
 def kept_program(key: str, make: Callable[[], Program]) -> Program:
     """The program that `make` gave under this key, or else the one that it gives now."""
+    return kept_with_notes(key, lambda: (make(), None))[0]
+
+
+def kept_with_notes(key: str, make: Callable[[], tuple[Program, Any]]) -> tuple[Program, Any]:
+    """As `kept_program`, for a program together with values that JSON can hold."""
     if entry := find(PROGRAMS, key):
-        with suppress(InputError):
-            return decode(entry.description, entry.arrays)
-    program = make()
+        with suppress(InputError, KeyError):
+            return decode(entry.description, entry.arrays), entry.description["notes"]
+    program, notes = make()
     with suppress(InputError):
-        keep(PROGRAMS, key, *encode(program))
-    return program
+        description, arrays = encode(program)
+        keep(PROGRAMS, key, description | {"notes": notes}, arrays)
+    return program, notes
 
 
 def _make_room(folder: Path) -> None:

@@ -68,7 +68,7 @@ class Kernel:
         """One for each element, or for each term of its reduction."""
         return math.prod(self.extents)
 
-    @property
+    @cached_property
     def reads(self) -> list[View]:
         return views(self.values) + [store.view.dynamic for store in self.stores if store.view.dynamic]
 
@@ -76,7 +76,7 @@ class Kernel:
     def writes(self) -> list[View]:
         return [store.view for store in self.stores]
 
-    @property
+    @cached_property
     def tables(self) -> list[Buffer]:
         nodes = walk(self.values, into_reductions=True)
         return list(dict.fromkeys(node.table for node in nodes if isinstance(node, Lookup)))

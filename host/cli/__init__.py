@@ -6,6 +6,7 @@ Their modules import their work inside the command, so that `--help` answers at 
 from __future__ import annotations
 
 import atexit
+import copy
 import gc
 import io
 import json
@@ -32,7 +33,7 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def make_app(command: str | None = None) -> typer.Typer:
+def make_app(command: str | None = None, subcommand: str | None = None) -> typer.Typer:
     """The application, with only `command` if there is one of that name, and otherwise with all."""
     app = typer.Typer(
         no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -47,7 +48,7 @@ def make_app(command: str | None = None) -> typer.Typer:
         """Co-design vision accelerators: the same bits on NumPy, OpenCL and an FPGA engine."""
 
     if command and (entry := registry.find(registry.COMMANDS, command)):
-        _add(app, entry)
+        _add(app, entry, subcommand)
         return app
     for name in registry.names(registry.COMMANDS):
         try:
@@ -58,10 +59,10 @@ def make_app(command: str | None = None) -> typer.Typer:
     return app
 
 
-def _add(app: typer.Typer, entry: registry.Entry) -> None:
+def _add(app: typer.Typer, entry: registry.Entry, subcommand: str | None = None) -> None:
     def add_to(parent: typer.Typer) -> typer.Typer:
         if isinstance(command, typer.Typer):
-            parent.add_typer(command, name=entry.name)
+            parent.add_typer(_reduced(command, subcommand), name=entry.name)
         else:
             parent.command(entry.name)(command)
         return parent
@@ -73,6 +74,15 @@ def _add(app: typer.Typer, entry: registry.Entry) -> None:
             typer.main.get_command(add_to(typer.Typer()))
     claim_outputs(add_to(app))
     convert_plainly(app)
+
+
+def _reduced(group: typer.Typer, name: str | None) -> typer.Typer:
+    """The group with only its command of that name, if it has one. Typer takes a while to read each."""
+    named = [x for x in group.registered_commands if x.callback and (x.name or x.callback.__name__) == name]
+    if named:
+        group = copy.copy(group)
+        group.registered_commands = named
+    return group
 
 
 def _fail(message: str, status: int) -> NoReturn:
@@ -120,7 +130,7 @@ def main() -> None:
         # A file's name need not be text in the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        make_app(sys.argv[1] if sys.argv[1:] else None)(prog_name="accel")
+        make_app(*sys.argv[1:3])(prog_name="accel")
     except AccelError as error:
         _fail(str(error), error.exit_status)
     except OSError as error:

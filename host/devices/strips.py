@@ -9,30 +9,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from accel.host.devices.base import Device
-from accel.host.devices.session import Session
 from accel.host.devices.split import StagedSession
 from accel.ir.program import Program, kernels
 from accel.ir.view import Buffer
 from accel.partition.pieces import Owned, Piece
 from accel.partition.planning import Partition, Stage, stages
 from accel.partition.preparing import ready_for_strips
-from accel.partition.strips import in_strips, peak_bytes, strips_of
-
-BUDGET = 5 << 29
-"""Bytes for a program that runs whole, with the caller's copies of its ports: 2.5 GiB. That leaves room under
-4 GiB for the interpreter, the decoders and the pictures that are written."""
-
-STRIP_BYTES = 512 << 20
-"""For one strip's buffers. The rest of the budget is for the tensors that the host keeps whole."""
-
-
-def load_within_budget(device: Device, program: Program) -> Session:
-    """As `device.load`, but in strips if the program would take over `BUDGET` of the host's memory."""
-    ports = sum(port.buffer.nbytes for port in program.ports.values())
-    # A graphics card's buffers take none of the host's memory, and it streams what it cannot hold.
-    if device.is_gpu or peak_bytes(program) + ports <= BUDGET:
-        return device.load(program)
-    return StripSession(program, device, STRIP_BYTES)
+from accel.partition.strips import in_strips, strips_of
 
 
 class StripSession(StagedSession):

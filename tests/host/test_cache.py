@@ -1,5 +1,6 @@
 """Programs that are kept on disk stand in only for the very same work."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from accel.host.graph_keys import graph_key
 from accel.host.targets.sources.kept import kept_import
 from accel.host.workloads.cortex import runner
 from accel.host.workloads.flow.estimator import flow_at
+from accel.host.workloads.imaging.pipeline import OperatorPipeline, Pipeline
 from accel.host.workloads.textures import moving_texture
 from accel.quantisation.graph import Graph
 from tests.frontends.tflite.test_operators import CASES, write
@@ -57,6 +59,16 @@ def test_flow_is_compiled_once_for_each_model_and_size(devices, monkeypatch):
     flow_at(clip, 1, devices("numpy"), FlowModel(levels=1))
     flow_at(clip[..., :20], 1, devices("numpy"))
     assert len(graphs) == 3
+
+
+def test_an_image_operator_is_kept_for_each_option_shape_and_depth(devices, kept):
+    colour = np.random.default_rng(0).integers(0, 256, (9, 12, 3), np.uint8)
+    cases = [(colour, 3), (colour, 5), (colour[..., 0], 3), (colour.astype(np.uint16), 3)]
+    for image, size in cases * 2:
+        found = OperatorPipeline("mean", {"size": size}, devices("numpy"))(image)
+        right = Pipeline(partial(accel.imaging.mean, size=size), devices("numpy"))(image)
+        np.testing.assert_array_equal(found, right, strict=True)
+    assert len(kept()) == len(cases)
 
 
 def test_a_cortical_network_is_calibrated_again_for_other_frames_or_weights(devices, monkeypatch, kept):

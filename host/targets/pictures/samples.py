@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from accel.errors import InputError, InputWarning
+from accel.host.files.arrays.reading import SUFFIXES as ARRAYS
 from accel.host.files.pictures import PICTURES, read_picture
 from accel.host.files.video.images import visible
 from accel.host.targets.pictures.preparing import Preparation
@@ -48,6 +49,8 @@ def picture_files(given: object) -> list[Path] | None:
 
 def _is_picture(path: Path) -> bool:
     """By its name, and whether or not its kind can be read."""
+    if path.suffix.lower() in ARRAYS:
+        return False
     return path.suffix.lower() in PICTURES or (mimetypes.guess_type(path.name)[0] or "").startswith("image/")
 
 

@@ -17,9 +17,9 @@ from accel.graph.ring import history
 from accel.graph.variables import input
 from accel.host import cache
 from accel.host.devices.base import Device
+from accel.host.devices.budget import load_within_budget
 from accel.host.devices.compact import read_compactly
 from accel.host.devices.session import Session
-from accel.host.devices.strips import load_within_budget
 from accel.host.workloads.flow.hot_pixels import without_hot_pixels
 from accel.ir.format import Format
 from accel.ir.program import Program

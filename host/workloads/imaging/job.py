@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import csv
 import dataclasses
-import functools
 import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from accel import imaging
 from accel.errors import InputError
 from accel.files import refuse_overwriting, replacing
 from accel.host.devices.base import Device
 from accel.host.files.arrays import read_array, write_arrays
 from accel.host.files.pictures import PICTURES, check_suffix, read_picture, write_picture
-from accel.host.workloads.imaging.finding import Detection, Detector, strongest_corners, template_weights
-from accel.host.workloads.imaging.pipeline import Pipeline
+from accel.host.workloads.imaging.pipeline import OperatorPipeline
+
+if TYPE_CHECKING:
+    from accel.host.workloads.imaging.finding import Detection
 
 Box = tuple[int, int, int, int]
 
@@ -65,6 +65,8 @@ class ImageJob:
     def corners(
         self, path: Path, count: int, quality: float, spacing: float, **options: Any
     ) -> list[dict[str, Any]]:
+        from accel.host.workloads.imaging.finding import strongest_corners
+
         images = self._read([path], ".csv", *PICTURES, optional=True)
         found = strongest_corners(
             self._apply("corner_peaks", [path], images, **options), count, quality, spacing
@@ -77,6 +79,8 @@ class ImageJob:
     def detect(
         self, path: Path, template: Path | None, weights: Path | None, threshold: float | None, **options: Any
     ) -> list[Detection]:
+        from accel.host.workloads.imaging.finding import Detection, Detector, template_weights
+
         source = template or weights
         if source is None or (template and weights):
             raise InputError("detect needs one of --template and --weights")
@@ -111,8 +115,7 @@ class ImageJob:
     def _apply(
         self, operator: str, paths: Sequence[Path], images: Sequence[np.ndarray], **options: Any
     ) -> np.ndarray:
-        chain = functools.partial(getattr(imaging, operator), **options)
-        with _naming(*paths), Pipeline(chain, self.device) as pipeline:
+        with _naming(*paths), OperatorPipeline(operator, options, self.device) as pipeline:
             result = pipeline(*images)
         self.digest = _digest(result)
         return result

@@ -4,31 +4,30 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from accel.algorithms.imaging.pixels import UINT8, UINT16, pixel_format
+import accel
 from accel.errors import InputError
-from accel.graph.tensor import Tensor
-from accel.graph.variables import input
+from accel.host import cache
 from accel.host.devices.base import Device
+from accel.host.devices.budget import load_within_budget
 from accel.host.devices.compact import compactly
 from accel.host.devices.session import Closing, Session
-from accel.host.devices.strips import load_within_budget
-from accel.host.workloads.imaging.interleaving import interleaved
 from accel.ir.program import Program
-from accel.quantisation.graph import Graph
 
-Chain = Callable[..., Tensor | Mapping[str, Tensor]]
+if TYPE_CHECKING:
+    from accel.graph.tensor import Tensor
+
+Chain = Callable[..., "Tensor | Mapping[str, Tensor]"]
 
 RESULT = "result"
-
-_FORMATS = {"u1": UINT8, "u2": UINT16}
 
 
 def planes(image: np.ndarray) -> np.ndarray:
     """An array [y, x] or [y, x, channel] as operators see it, with its channels first."""
-    if image.dtype.str[1:] not in _FORMATS or image.ndim not in (2, 3) or image.shape[2:] > (4,):
+    if image.dtype.str[1:] not in ("u1", "u2") or image.ndim not in (2, 3) or image.shape[2:] > (4,):
         raise InputError(
             f"an image is uint8 or uint16, and [y, x] or [y, x, up to 4 channels], "
             f"not {image.dtype} of shape {image.shape}"
@@ -36,11 +35,13 @@ def planes(image: np.ndarray) -> np.ndarray:
     return np.moveaxis(image, 2, 0) if image.ndim == 3 else image
 
 
-def chain_graph(chain: Chain, *images: np.ndarray) -> tuple[Graph, dict[str, np.ndarray]]:
-    """The graph of a chain for images like these, and its inputs by name."""
-    inputs = {f"image{place or ''}": planes(np.asarray(image)) for place, image in enumerate(images)}
-    result = chain(*(input(name, x.shape, _FORMATS[x.dtype.str[1:]]) for name, x in inputs.items()))
-    return Graph({RESULT: result} if isinstance(result, Tensor) else result), inputs
+class CompiledChain(NamedTuple):
+    """`interleaved` names the ports with their channels last, and `pixel_types` those that are images."""
+
+    program: Program
+    inputs: list[str]
+    interleaved: list[str]
+    pixel_types: dict[str, str]
 
 
 class Pipeline(Closing):
@@ -159,7 +160,8 @@ class Pipeline(Closing):
         shapes_and_types = [(array.shape, array.dtype) for array in arrays]
         if self._session is None or shapes_and_types != self._shapes_and_types:
             self.close()
-            self._session = load_within_budget(self.device, self._compiled(arrays))
+            program, self._names, self._interleaved, self._pixel_types = self._compile(arrays)
+            self._session = load_within_budget(self.device, program)
             self._shapes_and_types = shapes_and_types
         self._has_images = self._has_results = False
         return {
@@ -168,20 +170,10 @@ class Pipeline(Closing):
             if name in self.session.program.ports
         }
 
-    def _compiled(self, images: Sequence[np.ndarray]) -> Program:
-        """The graph is not kept: it holds its constants in float64, and some are as large as the image."""
-        graph, inputs = chain_graph(self.chain, *images)
-        program, self._names, self._interleaved = graph.compile(), list(inputs), set[str]()
-        if channels := max((len(x) for x in inputs.values() if x.ndim == 3), default=0):
-            colour = [
-                name for name, x in inputs.items() if name in program.ports and x.shape[:-2] == (channels,)
-            ]
-            program, self._interleaved = interleaved(program, colour, channels)
-        formats = {name: pixel_format(tensor) for name, tensor in graph.outputs.items()}
-        self._pixel_types = {
-            name: np.dtype(f"u{x.bits // 8}") for name, x in formats.items() if x in (UINT8, UINT16)
-        }
-        return program
+    def _compile(self, images: Sequence[np.ndarray]) -> CompiledChain:
+        from accel.host.workloads.imaging.chains import compiled_chain
+
+        return compiled_chain(self.chain, images)
 
     def _finished(self, name: str, integers: np.ndarray) -> np.ndarray:
         if name in self._pixel_types:
@@ -192,3 +184,24 @@ class Pipeline(Closing):
             return values
         is_colour = any(shape[2:] == values.shape[:1] for shape, _ in self._shapes_and_types)
         return np.ascontiguousarray(np.moveaxis(values, 0, 2)) if is_colour else values
+
+
+class OperatorPipeline(Pipeline):
+    """One of `accel.imaging`'s operators, with options that are plain values.
+
+    Its program is kept on disk, which spares a short command from importing the compiler.
+    """
+
+    def __init__(self, operator: str, options: Mapping[str, object], device: Device) -> None:
+        super().__init__(lambda *images: getattr(accel.imaging, operator)(*images, **options), device)
+        self._work = operator, dict(options)
+
+    def _compile(self, images: Sequence[np.ndarray]) -> CompiledChain:
+        def make() -> tuple[Program, list[Any]]:
+            compiled = Pipeline._compile(self, images)
+            return compiled.program, list(compiled[1:])
+
+        source = cache.source_digest(*cache.GRAPH_PACKAGES, "algorithms", "host/workloads/imaging")
+        key = cache.key_of(self._work, [(image.shape, image.dtype) for image in images], source)
+        program, notes = cache.kept_with_notes(key, make)
+        return CompiledChain(program, *notes)

@@ -16,8 +16,8 @@ from accel.algorithms.signs.network import REAL_SHARE
 from accel.files import replacing
 from accel.host.crosscheck import first_difference, run_once
 from accel.host.devices import Device
+from accel.host.devices.budget import load_within_budget
 from accel.host.devices.session import Closing
-from accel.host.devices.strips import load_within_budget
 from accel.host.files.pictures import write_picture
 from accel.host.files.video import Clip
 from accel.host.files.video.writing import VIDEOS, video_writer

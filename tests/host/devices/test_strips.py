@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import accel
 from accel import flow, imaging
-from accel.host.devices import strips
+from accel.host.devices import budget, strips
 from accel.host.workloads.flow import estimator
 from accel.partition.planning import Repeat
 
@@ -47,8 +47,8 @@ def test_operators_keep_their_bits(monkeypatch, devices, name, bits, channels):
     images = [imaging.scenes.texture(random, (67, 53), bits, channels) for _ in range(count)]
     with imaging.Pipeline(chain, devices("numpy")) as whole:
         expected, saturations = whole(*images), whole.session.saturations
-    monkeypatch.setattr(strips, "BUDGET", 0)
-    monkeypatch.setattr(strips, "STRIP_BYTES", 2 * images[0].nbytes)
+    monkeypatch.setattr(budget, "BUDGET", 0)
+    monkeypatch.setattr(budget, "STRIP_BYTES", 2 * images[0].nbytes)
     with imaging.Pipeline(chain, devices("numpy")) as pipeline:
         assert np.array_equal(pipeline(*images), expected)
         assert pipeline.session.saturations == saturations
@@ -64,8 +64,8 @@ def test_flow_keeps_its_bits_without_the_ring_and_in_strips(monkeypatch, devices
     model = flow.FlowModel(method, frames=4, **({"directions": 6} if method == "quotient" else {}))
     expected = list(flow.flow_stream(frames, devices("numpy"), model))
     monkeypatch.setattr(estimator, "LARGEST_RING", 0)
-    monkeypatch.setattr(strips, "BUDGET", 0)
-    monkeypatch.setattr(strips, "STRIP_BYTES", 1 << 19 if method == "quotient" else 1 << 17)
+    monkeypatch.setattr(budget, "BUDGET", 0)
+    monkeypatch.setattr(budget, "STRIP_BYTES", 1 << 19 if method == "quotient" else 1 << 17)
     for found, wanted in zip(flow.flow_stream(frames, devices("numpy"), model), expected, strict=True):
         assert np.array_equal(found.vectors, wanted.vectors)
         assert np.array_equal(found.confidence, wanted.confidence)
@@ -102,8 +102,8 @@ def test_no_strip_of_a_colour_picture_is_over_its_room(monkeypatch):
     image, device, loaded = imaging.scenes.texture(RANDOM, (128, 64), 16, 3), accel.open_device("numpy"), []
     load = device.load
     monkeypatch.setattr(device, "load", lambda program: loaded.append(program.nbytes) or load(program))
-    monkeypatch.setattr(strips, "BUDGET", 0)
-    monkeypatch.setattr(strips, "STRIP_BYTES", image.nbytes)
+    monkeypatch.setattr(budget, "BUDGET", 0)
+    monkeypatch.setattr(budget, "STRIP_BYTES", image.nbytes)
     with imaging.Pipeline(imaging.laplacian, device) as pipeline:
         found = pipeline(image)
     assert np.array_equal(found, ndimage.laplace(image.astype(int), mode="mirror", axes=(0, 1)))
