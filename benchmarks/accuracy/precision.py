@@ -30,7 +30,7 @@ NAMES = (
     "yolox_nano",
 )
 EXPORTS = Path("build/timm")
-CALIBRATION, TESTS = 16, 200
+CALIBRATION, TESTS, SEED = 16, 200, 21
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 DETECTOR_SIDE, STRIDES = 416, (8, 16, 32)
 LEAST_SCORE, SUPPRESSING_OVERLAP, MATCHING_OVERLAP = 0.3, 0.45, 0.5
@@ -55,6 +55,13 @@ def prepared(path: Path, for_detector: bool) -> np.ndarray:
     else:
         pixels = (np.asarray(picture)[16:240, 16:240] / 255 - MEAN) / DEVIATION
     return pixels.transpose(2, 0, 1).astype(np.float32)
+
+
+def drawn(folder: Path, count: int, seed: int = SEED, for_detector: bool = False) -> np.ndarray:
+    """Prepared photographs. The first are the same whatever the count."""
+    files = sorted(folder.glob("*.jpg"))
+    chosen = np.random.default_rng(seed).permutation(len(files))[:count]
+    return np.stack([prepared(files[each], for_detector) for each in chosen])
 
 
 def boxes(head: np.ndarray) -> list[tuple[int, np.ndarray]]:
@@ -87,11 +94,7 @@ def boxes_kept(found: np.ndarray, expected: np.ndarray) -> float:
 def rows(name: str, data: Path, seed: int) -> Iterator[list[str]]:
     is_detector = name == "yolox_nano"
     path = data / "onnx" / f"{name}.onnx" if is_detector else exported(name)
-    files = sorted((data / "photos").glob("*.jpg"))
-    chosen = np.random.default_rng(seed).permutation(len(files))[: CALIBRATION + TESTS]
-    samples, tests = np.split(
-        np.stack([prepared(files[each], is_detector) for each in chosen]), [CALIBRATION]
-    )
+    samples, tests = np.split(drawn(data / "photos", CALIBRATION + TESTS, seed, is_detector), [CALIBRATION])
     runtime = onnxruntime.InferenceSession(path)
     expected = np.concatenate([runtime.run(None, {runtime.get_inputs()[0].name: x[None]})[0] for x in tests])
     for bits in (16, 8):
@@ -109,7 +112,7 @@ def rows(name: str, data: Path, seed: int) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=NAMES)
-    parser.add_argument("--seed", type=int, default=21, help="chooses the photographs")
+    parser.add_argument("--seed", type=int, default=SEED, help="chooses the photographs")
     options = parser.parse_args()
     data = Path(os.environ["ACCEL_DATA"])
     header = ["network", "bits", "same class, or boxes kept", "dB", "multiply-adds at 8 x 8", "import, s"]

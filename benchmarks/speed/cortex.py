@@ -1,4 +1,7 @@
-"""The cortical networks, for one frame, from 8-bit pixels in the host's memory to results there."""
+"""The cortical networks, for one frame, from 8-bit pixels in the host's memory to results there.
+
+Our first call calibrates, unless an earlier run has kept the program on disk. `--cold` finds none.
+"""
 
 from __future__ import annotations
 

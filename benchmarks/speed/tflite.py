@@ -24,8 +24,8 @@ def ours(bench: Bench, path: Path, x: np.ndarray) -> Call:
     return networks.ours(bench, accel.import_tflite(path).program, x)
 
 
-def theirs(bench: Bench, path: Path, x: np.ndarray) -> Call:
-    return partial(interpreter(path, bench.cores), x)
+def theirs(path: Path, x: np.ndarray, threads: int) -> Call:
+    return partial(interpreter(path, threads), x)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -33,8 +33,12 @@ def rows(bench: Bench) -> Iterator[Row]:
         path = bench.data(f"tflite/{name}.tflite")
         (values,) = accel.import_tflite(path).inputs.values()
         x = values.astype(name.rpartition("_")[2])
+        peers = {
+            f"LiteRT{', one thread' * (threads < bench.cores)}": partial(theirs, path, x, threads)
+            for threads in {1, bench.cores}
+        }
         yield bench.compare(
-            name, "its own", partial(ours, bench, path, x), {"LiteRT": partial(theirs, bench, path, x)}
+            name, "its own", partial(ours, bench, path, x), peers, goal="TFLite files", least=1.2
         )
     path, images = bench.data("tflite/resnet8_int8.tflite"), bench.scratch / "images.npy"
     pixels = np.load(bench.data("onnx/cifar10_test_1000.npz"))["x"]
