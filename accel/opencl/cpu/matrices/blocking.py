@@ -15,7 +15,6 @@ from functools import cache, cached_property
 from accel.ir.expr import reduce
 from accel.ir.placement import ceil_div
 from accel.ir.program import Kernel
-from accel.ir.view import Buffer
 from accel.opencl.cpu import maps
 from accel.opencl.cpu.matrices.panels import Panels, segment_count
 from accel.opencl.cpu.matrices.tiles import ROOM, Instruction, Tile
@@ -46,12 +45,6 @@ LONG_PERIOD = 32
 def evened(count: int, most: int) -> int:
     """The size of the fewest equal parts of at most `most`."""
     return ceil_div(count, ceil_div(count, most))
-
-
-def byte_operands(kept: Buffer, other: Buffer) -> tuple[bool, bool]:
-    """Products of bytes have one signed operand. Whether that is `kept`, and whether `other` moves by 128."""
-    is_signed = kept.high < 128 and (kept.low < 0 or other.low >= 0)
-    return is_signed, other.low < 0 if is_signed else other.high >= 128
 
 
 def terms_in_a_word(product: Product, has_byte_products: bool) -> int:
@@ -89,14 +82,19 @@ class Blocking:
         """The words between carries that suit any operands within their bounds."""
         return ROOM // (self.group * self.product.rows.peak * self.product.columns.peak)
 
+    def _instruction(self, *, moves_rows: bool) -> tuple[Instruction, bool]:
+        """And whether the bytes of the rows, or else the columns, move by 128, as only one may be signed."""
+        if self.group == 2:
+            return "shorts", False
+        rows, columns = self.product.rows.view.buffer, self.product.columns.view.buffer
+        kept, other = (columns, rows) if moves_rows else (rows, columns)
+        is_signed = kept.high < 128 and (kept.low < 0 or other.low >= 0)
+        instruction: Instruction = "unsigned_rows" if is_signed == moves_rows else "signed_rows"
+        return instruction, other.low < 0 if is_signed else other.high >= 128
+
     @cached_property
     def tile(self) -> Tile:
-        rows, columns = self.product.rows.view.buffer, self.product.columns.view.buffer
-        instruction: Instruction = "shorts"
-        excess = False
-        if self.group == 4:
-            signed_rows, excess = byte_operands(rows, columns)
-            instruction = "signed_rows" if signed_rows else "unsigned_rows"
+        instruction, excess = self._instruction(moves_rows=False)
         wide = is_wide(self.product.reduction)
         adds = wide or self.depth_blocks > 1
         return Tile(self.tile_rows, self.tile_vectors, instruction, wide, excess, adds)

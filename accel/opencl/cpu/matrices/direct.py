@@ -13,10 +13,10 @@ import numpy as np
 
 from accel.ir.placement import round_up
 from accel.ir.view import Buffer, View, dense_strides
-from accel.opencl.cpu.matrices.blocking import Blocking, byte_operands
+from accel.opencl.cpu.matrices.blocking import Blocking
 from accel.opencl.cpu.matrices.blocks import BlockWriter, routines
 from accel.opencl.cpu.matrices.panels import Panels
-from accel.opencl.cpu.matrices.tiles import DirectTile, Instruction, Tile
+from accel.opencl.cpu.matrices.tiles import DirectTile, Tile
 from accel.opencl.product import Operand, Product
 from accel.opencl.source import Routine, c_type, word_table
 from accel.opencl.values import LANES, Point, is_wide
@@ -70,13 +70,9 @@ class DirectPlan(Blocking):
 
     @cached_property
     def tile(self) -> Tile:
-        rows, columns = self.product.rows.view.buffer, self.product.columns.view.buffer
-        instruction: Instruction = "shorts"
-        excess = False
-        if self.group == 4:
-            signed_columns, excess = byte_operands(columns, rows)
-            instruction = "unsigned_rows" if signed_columns else "signed_rows"
-        return DirectTile(self.tile_rows, self.tile_vectors, instruction, False, excess, False, c_type(rows))
+        instruction, excess = self._instruction(moves_rows=True)
+        kind = c_type(self.product.rows.view.buffer)
+        return DirectTile(self.tile_rows, self.tile_vectors, instruction, False, excess, False, kind)
 
     @cached_property
     def rows(self) -> Panels:
