@@ -24,14 +24,17 @@ from accel.compiler.tiling.grid import Part, Span, parts
 from accel.compiler.tiling.tilings import ArrayTiling
 from accel.compiler.tiling.transfers import even_spans, spans
 from accel.engine.commands import Memory, Pattern, Unit, descriptors
-from accel.ir.placement import ceil_div
+from accel.ir.placement import ceil_div, round_up
 
 AxisSpans = dict[int, tuple[int, int]]
 """A start and a length for some of a kernel's axes."""
 
 
 class _Task(NamedTuple):
-    """One chunk of one panel, whose rows count from the block's first."""
+    """One chunk of one `layer` of a panel, whose rows count from the block's first.
+
+    Its partial sums lie after those of `sums` rows.
+    """
 
     origin: tuple[int, ...]
     extents: tuple[int, ...]
@@ -39,6 +42,8 @@ class _Task(NamedTuple):
     start: int
     height: int
     chunk: int
+    layer: int
+    sums: int
 
 
 class _Subtile(NamedTuple):
@@ -90,7 +95,7 @@ class ContractionIssuer:
     def _ordered_blocks(self) -> Iterator[tuple[AxisSpans, tuple[int, int]]]:
         tiling, shape = self.tiling, self.tiling.kernel.shape
         others = {
-            axis: spans(shape[axis], 1)
+            axis: spans(shape[axis], tiling.tile[axis])
             for axis in range(len(shape))
             if axis not in (*tiling.rows, *tiling.columns)
         }
@@ -128,12 +133,22 @@ class ContractionIssuer:
 
     def _sweeps(self, cut: AxisSpans, first_row: int, panels: list[tuple[int, int]]) -> list[list[_Task]]:
         """For each chunk in turn, a block's panels."""
-        sweeps = []
+        sweeps, layers = [], 1 if self.tiling.layers is None else self.extents[self.tiling.layers]
+        parts = [
+            (start, height, layer, start * layers + layer * round_up(height, self.config.rows))
+            for start, height in panels
+            for layer in range(layers)
+        ]
         for place, chunk in enumerate(self.chunks):
             both = cut | chunk
             of_axes = [both.get(axis, (0, 1)) for axis in range(len(self.extents))]
             origin, extents = tuple(start for start, _ in of_axes), tuple(count for _, count in of_axes)
-            sweeps.append([_Task(origin, extents, first_row, *panel, place) for panel in panels])
+            sweeps.append(
+                [
+                    _Task(origin, extents, first_row, start, height, place, layer, sums)
+                    for start, height, layer, sums in parts
+                ]
+            )
         return sweeps
 
     def _tasks(self) -> Iterator[_Task]:
@@ -150,9 +165,9 @@ class ContractionIssuer:
             if ending and columns == previous:
                 # This block opens on the tile of B that the last one closes on, so the port has none to
                 # load. Each panel opens as soon as its sums are free, which spreads the stores over both.
-                timed = [(float(task.start), task) for task in ending]
+                timed = [(float(task.sums), task) for task in ending]
                 # Half a row early, so that it follows the panels that it overlaps, and precedes the next.
-                timed += [(task.start + task.height - 0.5, task) for task in sweeps.pop(0)]
+                timed += [(task.sums + task.height - 0.5, task) for task in sweeps.pop(0)]
                 ending = [task for _, task in sorted(timed, key=lambda entry: entry[0])]
             yield from ending
             ending, previous = sweeps.pop() if chunked else [], columns
@@ -170,7 +185,7 @@ class ContractionIssuer:
 
     def _panel(self, task: _Task) -> None:
         tiling, config = self.tiling, self.config
-        origin, extents, first_row, start, height, _ = task
+        origin, extents, first_row, start, height, *_ = task
         rows, chunk = self._rows(first_row + start, height), extents[len(tiling.kernel.shape) :]
 
         def panel() -> list[Part]:
@@ -179,12 +194,15 @@ class ContractionIssuer:
         part, address = self._b_load(extents)
         b = self.traffic.fetch_box(Memory.B, tiling.b, 0, origin, part)
         a = self.traffic.fetch(Memory.A, tiling.a, 0, origin, (rows, chunk), panel)
+        if tiling.layers is not None:
+            address += task.layer * tiling.footprint.stride(tiling.layers)
+            origin = (*origin[: tiling.layers], task.layer, *origin[tiling.layers + 1 :])
         pattern = self._matrix_pattern(extents, ceil_div(height, config.rows))
         pattern |= descriptors(config)[Unit.MATRIX].pack({"a": a.address, "b": b.quarters + address})
         matrix = issue_products(self.traffic, pattern, math.prod(chunk), a, b)
 
         columns = column_span(config, tiling.pitch, tiling.flat, *tiling.columns.of(extents, 1))
-        for subtile in self._subtiles(start, height, columns, task.chunk):
+        for subtile in self._subtiles(start, height, columns, task.chunk, task.sums):
             loops = (
                 (config.columns // config.lanes, 0, config.lanes),
                 (subtile.rows, 1, 0),
@@ -207,15 +225,17 @@ class ContractionIssuer:
             slot -= 1
         return own_half ^ half, slot * self.slot_rows
 
-    def _cut_into_subtiles(self, start: int, height: int, columns: Span, chunk: int) -> list[_Subtile]:
+    def _cut_into_subtiles(
+        self, start: int, height: int, columns: Span, chunk: int, sums: int
+    ) -> list[_Subtile]:
         config, (most_rows, most_columns), chunks = self.config, self.tiling.subtile, len(self.chunks)
         tile_rows = min(self.height, config.rows) * columns.length // config.lanes
-        in_half = self.free_rows // tile_rows if chunks > 1 else self.height
+        in_half = self.free_rows // tile_rows if chunks > 1 else sums + height
         subtiles: list[_Subtile] = []
         # Subtiles are numbered through the block, which staggers their early terms.
         row, number = start, start // max(most_rows, config.rows) * ceil_div(columns.length, most_columns)
         while row < start + height:
-            half, tile = divmod(row // config.rows, in_half)
+            half, tile = divmod((sums + row - start) // config.rows, in_half)
             rows = min(config.rows, start + height - row)
             tiles = min((start + height - row) // rows, max(most_rows // config.rows, 1), in_half - tile)
             for first, count in spans(columns.length, most_columns):

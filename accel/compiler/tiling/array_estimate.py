@@ -76,13 +76,15 @@ class Estimate:
             shape[axis] for axis in others if choice.a.strides[axis] and not choice.b.strides[axis]
         )
         self.groups = math.prod(shape[axis] for axis in others) // wider // self.taller
-        self.column_blocks = wider * math.prod(
+        self.layers = 1 if choice.layers is None else shape[choice.layers]
+        apart = wider // self.layers
+        self.column_blocks = apart * math.prod(
             ceil_div(shape[axis], tile[axis]) for axis in choice.columns.axes
         )
         self.b_slots = config.b_words // layout.size
         self.b_load = costs.load_cycles(config, choice.b, [layout.load(tile)[0]])
         self.b_once = (
-            self.b_load * self.chunks * self.fullness * wider * vectors * config.columns / span.length
+            self.b_load * self.chunks * self.fullness * apart * vectors * config.columns / span.length
         )
 
         rows = Span(0, subtile[0], self.width, self.width, self.height)
@@ -133,7 +135,9 @@ class Estimate:
         b_needed = self.chunks * (1 if columns_outer else self.column_blocks)
         a_port, b_port = a_once * a_repeats, self.b_once * _loads_of_each(row_blocks, self.b_slots, b_needed)
         panel_runs = self.column_blocks * self.chunks * panels
-        commands = panel_runs * PANEL_COMMANDS * costs.PASS_WORDS * WORD_BYTES / config.port_bytes
+        commands = (
+            panel_runs * self.layers * PANEL_COMMANDS * costs.PASS_WORDS * WORD_BYTES / config.port_bytes
+        )
         loading = a_port + b_port + commands
         port = loading + self.epilogue_port
 

@@ -126,20 +126,38 @@ class _Search(Contraction):
         if is_chunked and temporaries:
             # Three quarters are left to the partial sums, as long as a subtile still has one array tile.
             most = max(each_temporary // 4, min(config.multipliers, each_temporary))
-        subtile = self._subtile(choice, span, height, most)
-        if subtile is None or span.length > self.longest_loop * config.columns:
+        if span.length > self.longest_loop * config.columns:
             return
+        # The array runs on for one tile while later passes do, which hides those of a small subtile.
+        hidden = depth * config.lanes // max(len(routine.steps) - 1, 1)
+        limits = [most]
+        if len(routine.steps) > 1:
+            limits.append(min(most, max(hidden, config.multipliers)))
+        for subtile in dict.fromkeys(self._subtile(choice, span, height, limit) for limit in limits):
+            if subtile is not None:
+                free = room - temporaries * subtile[0] * subtile[1]
+                yield from self._with_subtile(choice, chunk, layout, span, subtile, free)
+
+    def _with_subtile(
+        self,
+        choice: ColumnChoice,
+        chunk: dict[int, int],
+        layout: Footprint,
+        span: Span,
+        subtile: tuple[int, int],
+        free: int,
+    ) -> Iterator[ArrayTiling]:
+        """`free` words in each half of the sums are left for partial sums."""
+        config, routine = self.config, self.routine
+        height, depth = math.prod(choice.rows.of(self.shape, 1)), math.prod(chunk.values())
         tallest = round_up(height, config.rows)
-        if is_chunked:
-            in_half = (room - temporaries * subtile[0] * subtile[1]) // (
-                min(height, config.rows) * span.length
-            )
-            if in_half < 1:
+        if depth < self.depth:
+            in_half = free // (min(height, config.rows) * span.length)
+            layers = 1 if choice.layers is None else self.shape[choice.layers]
+            if 2 * in_half < layers:
                 return
-            tallest = min(tallest, 2 * in_half * config.rows)
-        chosen = chunk | {
-            axis: size for axis, size in zip(choice.columns, (choice.down, choice.across)) if axis is not None
-        }
+            tallest = min(tallest, 2 * in_half // layers * config.rows)
+        chosen = chunk | self.block(choice)
         tile = tuple(chosen.get(axis, 1) for axis in range(len(self.extents)))
         fitting = config.a_words // panel_layout(config, choice.a, choice.rows, chunk, 1)[1]
         padding = 0 if choice.a.buffer.role == "constant" else 1
@@ -176,7 +194,8 @@ class _Search(Contraction):
                     footprint=layout,
                     flat=choice.flat,
                     unrolled=choice.unrolled,
-                    pitch=pitch,
+                    pitch=span.pitch if choice.flat else 0,
+                    layers=choice.layers,
                     block_rows=block,
                     panel_rows=panel_rows,
                     columns_outer=columns_outer,

@@ -26,6 +26,7 @@ HEIGHT_GROWTH, WIDTH_GROWTH = 1.15, 1.1
 """How far apart the tried sizes of a block are. Finer steps make the search slower."""
 SHORT_BLOCKS = 8
 """Every height of block up to this is tried."""
+MOST_LAYERS = 16
 
 
 def panel_layout(
@@ -71,6 +72,9 @@ class ColumnChoice:
     With `flat`, an array tile runs on from one image row into the next. With `unrolled` too, each tap along a
     row has its own copy of the image, so that no column falls on a border. No tiling with this choice can
     take less than `least_cycles`, the array's own work.
+
+    A block also has the whole of the axis `layers`, if that is given. Its indices share a panel, and a
+    footprint in which they may overlap. Each has a matrix command of its own.
     """
 
     a: View
@@ -82,6 +86,7 @@ class ColumnChoice:
     flat: bool
     unrolled: bool
     least_cycles: float
+    layers: int | None
 
 
 class Contraction:
@@ -138,11 +143,22 @@ class Contraction:
             if math.prod(chunk.values()) <= deepest and max(chunk.values(), default=1) <= self.longest_loop
         ]
 
+    def block(self, choice: ColumnChoice) -> dict[int, int]:
+        """The extents of a block along the axes that move only `b`."""
+        sizes = zip(choice.columns, (choice.down, choice.across))
+        layers = {} if choice.layers is None else {choice.layers: self.shape[choice.layers]}
+        return {axis: size for axis, size in sizes if axis is not None} | layers
+
+    def _layer_axes(self, a: View, rows: Side, columns: Side) -> list[int]:
+        """Layers are for long sums with few results, such as a filter's gradient, whose operands stream by."""
+        if self.depth < math.prod(columns.of(self.shape, 1)) * self.config.columns:
+            return []
+        others = self.others(rows, columns)
+        return [axis for axis in others if not a.strides[axis] and self.shape[axis] <= MOST_LAYERS]
+
     def layout(self, choice: ColumnChoice, chunk: dict[int, int]) -> Footprint:
         y, x = choice.columns
-        tile = chunk | {
-            axis: size for axis, size in ((y, choice.down), (x, choice.across)) if axis is not None
-        }
+        tile = chunk | self.block(choice)
         return footprint(
             self.config,
             choice.b,
@@ -190,8 +206,8 @@ class Contraction:
                 kinds = [(False, False)]
                 if down > 1 and across == width and width % config.columns:
                     kinds += [(True, False), (True, True)]
-                for flat, unrolled in kinds:
-                    vectors = self.vectors(columns, down, across, flat, across)
-                    yield ColumnChoice(
-                        a, b, rows, columns, down, across, flat, unrolled, vectors * tiles * self.depth
-                    )
+                is_whole = (down, across) == (height, width)
+                layer_axes = [None, *self._layer_axes(a, rows, columns)] if is_whole else [None]
+                for (flat, unrolled), layers in itertools.product(kinds, layer_axes):
+                    least = self.vectors(columns, down, across, flat, across) * tiles * self.depth
+                    yield ColumnChoice(a, b, rows, columns, down, across, flat, unrolled, least, layers)

@@ -82,7 +82,7 @@ class ArrayTiling(Tiling):
     """A contraction. The sums of `block_rows` rows stay on chip while `a` streams by in panels.
 
     A block's columns are its `x` positions, row after row of `y`, each `pitch` apart. If `flat`, they lie so
-    in `B` too, and a vector runs on from one row into the next.
+    in `B` too, and a vector runs on from one row into the next. The axis `layers` is whole in a block too.
     """
 
     kind = "array"
@@ -91,13 +91,14 @@ class ArrayTiling(Tiling):
     footprint: Footprint
     flat: bool
     unrolled: bool
+    layers: int | None
     pitch: int
     block_rows: int
     panel_rows: int
     columns_outer: bool
 
     def decisions(self) -> Decisions:
-        names = ("flat", "unrolled", "block_rows", "panel_rows", "columns_outer")
+        names = ("flat", "unrolled", "layers", "block_rows", "panel_rows", "columns_outer")
         return (
             super().decisions()
             | {"a": self._left_factor(self.a)}
