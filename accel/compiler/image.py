@@ -15,9 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from accel.compiler.hosting import Guests
 from accel.compiler.issue.contractions import ContractionIssuer
 from accel.compiler.issue.encode import Encoder
 from accel.compiler.issue.groups import GroupIssuer
+from accel.compiler.issue.hosts import HostIssuer
 from accel.compiler.issue.maps import MapIssuer
 from accel.compiler.issue.ordering import in_dispatch_order
 from accel.compiler.issue.routines import LaneIssuer
@@ -98,13 +100,13 @@ def compile_program(program: Program, config: EngineConfig, schedule: Schedule |
     ports = [port.buffer for port in program.ports.values()]
     _check_size(config, sum(buffer.size for buffer in program.buffers if buffer.role != "temporary"))
     _check_size(config, max(buffer.size for buffer in program.buffers))
-    tilings, schedule = plan(config, program.steps, aliases, schedule)
+    tilings, guests, schedule = plan(config, program.steps, aliases, schedule)
     block = FETCH_BURST * config.port_bytes
-    steps = _tiled_steps(program.steps, tilings)
+    steps = _tiled_steps(program.steps, tilings, guests)
     memory = MemoryMap(config, steps, ports, aliases, start=FETCH_AHEAD * config.port_bytes)
     _check_size(config, memory.end)
 
-    writer = _Writer(config, memory, tilings)
+    writer = _Writer(config, memory, tilings, guests)
     writer.steps(program.steps)
     writer.flush()
     writer.encoder.jump(Control.END, 0)
@@ -151,19 +153,26 @@ def _check_size(config: EngineConfig, size: int) -> None:
         )
 
 
-def _tiled_steps(steps: Sequence[Step], tilings: dict[Kernel, list[Tiling]]) -> tuple[Step, ...]:
+def _tiled_steps(
+    steps: Sequence[Step], tilings: dict[Kernel, list[Tiling]], guests: Guests
+) -> tuple[Step, ...]:
+    """A host stands before its guests and after them, so that its buffers last for as long as they run."""
     result: list[Step] = []
     for step in steps:
         if isinstance(step, Loop):
-            result.append(Loop(step.count, _tiled_steps(step.body, tilings)))
+            result.append(Loop(step.count, _tiled_steps(step.body, tilings, guests)))
+        elif step in guests:
+            result += [each.kernel for each in (*tilings[step], *guests[step], *tilings[step])]
         else:
             result += [each.kernel for each in tilings[step]]
     return tuple(result)
 
 
 class _Writer:
-    def __init__(self, config: EngineConfig, memory: MemoryMap, tilings: dict[Kernel, list[Tiling]]) -> None:
-        self.config, self.memory, self.tilings = config, memory, tilings
+    def __init__(
+        self, config: EngineConfig, memory: MemoryMap, tilings: dict[Kernel, list[Tiling]], guests: Guests
+    ) -> None:
+        self.config, self.memory, self.tilings, self.guests = config, memory, tilings, guests
         self.places = {kernel: place for place, kernel in enumerate(tilings)}
         self.encoder = Encoder(config)
         self.kernel_order: list[tuple[list[int], int]] = [([], 1)]
@@ -203,14 +212,20 @@ class _Writer:
         if not self.tilings[kernel]:
             return
         for each in self.tilings[kernel]:
-            self.traffic.begin_kernel()
-            for _ in ISSUERS[type(each)](self.lanes, each).blocks():
+            for _ in self._blocks(each, self.guests.get(kernel)):
                 if len(self.traffic.commands) > LONGEST_BASIC_BLOCK:
                     self.flush()
                     self.encoder.barrier()
         # The last command is a store. Its mark tells a simulation and the timing model that a kernel ends.
         self.traffic.commands[-1].bits |= descriptors(self.config)[Unit.STORE].pack({"mark": 1}).bits
         self.kernel_order[-1][0].append(self.places[kernel])
+
+    def _blocks(self, tiling: Tiling, guests: list[LaneTiling] | None) -> Iterator[None]:
+        if guests:
+            assert isinstance(tiling, ArrayTiling)
+            return HostIssuer(self.lanes, tiling, guests).blocks()
+        self.traffic.begin_kernel()
+        return ISSUERS[type(tiling)](self.lanes, tiling).blocks()
 
     def flush(self) -> None:
         """Encode the commands so far. A jump must follow, after which nothing needs to wait for them."""

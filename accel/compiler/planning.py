@@ -5,7 +5,8 @@ variant is split in two, and each half is tried again.
 
 A *schedule* records those choices as plain data, which JSON can hold. It has the changes that each of the
 `REWRITES` made, by their numbers, and an entry for each kernel: its `variant`, and for each of that one's
-`parts` either a tiling's decisions or another such entry.
+`parts` either a tiling's decisions or another such entry. Its `guests` pair the places of kernels with those
+of the contractions that they run beside.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from accel.compiler.hosting import Guests, Hosting
 from accel.compiler.legalise import legalise
 from accel.compiler.memory import Aliases
 from accel.compiler.rewrites.forms import Forms
@@ -50,9 +52,13 @@ HALVES = "halves"
 
 
 class Plan(NamedTuple):
-    """The tiled kernels that do the work of each of a program's, and the schedule that leads to them."""
+    """The tiled kernels that do the work of each of a program's, and the schedule that leads to them.
+
+    A kernel that runs beside another is among that one's `guests`, and has no tilings of its own.
+    """
 
     tilings: dict[Kernel, list[Tiling]]
+    guests: Guests
     schedule: Schedule
 
 
@@ -87,10 +93,12 @@ def plan(
             )
         tilings[kernel] = choice.tilings
         entries.append({"kernel": kernel.name} | choice.entry)
-    schedule = {"rewrites": rewrites, "kernels": entries}
+    hosting = Hosting(config, steps, tilings, aliases)
+    pairs = hosting.choose(None if wanted is None else _get(wanted, "guests", list))
+    schedule = {"rewrites": rewrites, "kernels": entries, "guests": pairs}
     if wanted is not None and wanted != schedule:
         raise InputError("the schedule has entries that do not belong to this program on this engine")
-    return Plan(tilings, schedule)
+    return Plan(hosting.tilings, hosting.guests, schedule)
 
 
 def _get(data: Any, key: str, kind: type) -> Any:

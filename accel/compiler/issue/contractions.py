@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from accel.compiler.issue.products import issue_products, products_pattern
@@ -18,7 +18,7 @@ from accel.compiler.issue.routines import EpilogueIssuer, LaneIssuer
 from accel.compiler.lanes.chunked import PARTIAL, Chunked
 from accel.compiler.lanes.routine import FIRST, LaneStep, Place
 from accel.compiler.tiling.contraction import column_span, column_spans, panel_box, panel_layout
-from accel.compiler.tiling.costs import sum_capacity
+from accel.compiler.tiling.costs import hosting_sums, sum_capacity
 from accel.compiler.tiling.footprint import PHASES
 from accel.compiler.tiling.grid import Part, Span, parts
 from accel.compiler.tiling.tilings import ArrayTiling
@@ -65,7 +65,11 @@ def _combinations(choices: dict[int, list[tuple[int, int]]]) -> list[AxisSpans]:
 class ContractionIssuer:
     """Blocks and chunks go back and forth, so that the operands on chip at each turn are used again."""
 
-    def __init__(self, lanes: LaneIssuer, tiling: ArrayTiling) -> None:
+    def __init__(
+        self, lanes: LaneIssuer, tiling: ArrayTiling, between: Callable[[int], None] | None = None
+    ) -> None:
+        """After each subtile, `between` is given the array's cycles for it, and may issue other passes."""
+        self.between = between
         self.tiling, self.traffic, self.config = tiling, lanes.traffic, lanes.traffic.config
         self.epilogue = EpilogueIssuer(lanes, tiling)
         shape, config = tiling.kernel.shape, self.config
@@ -85,7 +89,8 @@ class ContractionIssuer:
         routine, chunked = tiling.routine, len(self.chunks) > 1
         self.slot_rows = tiling.subtile[0] * tiling.subtile[1] // config.lanes
         self.reserved_rows = max(routine.slots[0] - chunked, routine.slots[1]) * self.slot_rows
-        self.free_rows = sum_capacity(config, routine.bits) // config.lanes - self.reserved_rows
+        room = min(sum_capacity(config, routine.bits), hosting_sums(config) if between else config.sum_words)
+        self.free_rows = room // config.lanes - self.reserved_rows
         self.chunked = Chunked.of(routine, config.sum_bits)
         self.longest_loop = 1 << lanes.descriptor.fields["count0"].bits
         self._matrix_pattern = functools.cache(self._matrix_fields)
@@ -213,6 +218,8 @@ class ContractionIssuer:
             sums = functools.partial(self._sums, subtile.half, subtile.partial)
             region = (rows, subtile.columns)
             self.epilogue.run(subtile.steps, origin, region, subtile.columns, loops, sums, matrix)
+            if self.between:
+                self.between(subtile.row_tiles * subtile.columns.length // config.columns * math.prod(chunk))
 
     def _sums(self, half: int, partial: int, place: Place) -> tuple[int, int]:
         """The drain's result takes the place of the partial sums, so the halves swap with theirs."""
@@ -252,7 +259,7 @@ class ContractionIssuer:
     def _joined(self, before: list[_Subtile], subtile: _Subtile) -> list[_Subtile]:
         """Passes that only add to the sums see just a run of tiles, so neighbours become one command."""
         step, config = subtile.steps[0], self.config
-        if before and step.write is PARTIAL and not step.loads:
+        if before and step.write is PARTIAL and not step.loads and not self.between:
             (last,) = before
             length = last.row_tiles * last.columns.length
             follows = last.partial + length * last.rows // config.lanes == subtile.partial

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from accel.compiler.issue.routines import EpilogueIssuer, LaneIssuer, Operands
 from accel.compiler.lanes.passes import IDLE
 from accel.compiler.lanes.routine import FIRST, LaneStep, Place
+from accel.compiler.tiling.costs import hosting_sums
 from accel.compiler.tiling.footprint import PHASES
 from accel.compiler.tiling.grid import Span
 from accel.compiler.tiling.tilings import LaneTiling
@@ -29,32 +30,37 @@ def boxes(extents: Sequence[int], tile: Sequence[int]) -> Iterator[tuple[tuple[i
 
 
 class MapIssuer:
-    def __init__(self, lanes: LaneIssuer, tiling: LaneTiling) -> None:
+    def __init__(self, lanes: LaneIssuer, tiling: LaneTiling, beside: EpilogueIssuer | None = None) -> None:
+        """`beside` is that of a contraction which runs meanwhile, and keeps the first of the sums."""
         self.lanes, self.tiling, self.config = lanes, tiling, lanes.traffic.config
         least: dict[Memory, int] = {}
         for (memory, _), layout in tiling.footprints.items():
             least[memory] = max(least.get(memory, 1), layout.size)
-        self.epilogue = EpilogueIssuer(lanes, tiling, least)
+        self.epilogue = EpilogueIssuer(lanes, tiling, least, beside)
+        self._first_sum = hosting_sums(self.config) if beside else 0
+        rank = len(tiling.kernel.shape)
+        self._chunks = list(boxes(tiling.extents[rank:], tiling.tile[rank:])) if tiling.reducing else []
         self._pattern = functools.cache(self._reducing_pattern)
 
     def _sums(self, place: Place) -> tuple[int, int]:
-        return place[0], place[1] * self.tiling.slot_size // self.config.lanes
+        return place[0], (self._first_sum + place[1] * self.tiling.slot_size) // self.config.lanes
 
     def blocks(self) -> Iterator[None]:
-        """Issue the kernel, pausing before each subtile."""
+        """Issue the kernel, pausing before each run."""
+        for origin, extents in boxes(self.tiling.kernel.shape, self.tiling.tile):
+            yield from self.subtile(origin, extents)
+
+    def subtile(self, origin: tuple[int, ...], extents: tuple[int, ...]) -> Iterator[None]:
         tiling, width = self.tiling, self.config.lanes
-        rank = len(tiling.kernel.shape)
-        chunks = list(boxes(tiling.extents[rank:], tiling.tile[rank:]))
-        for origin, extents in boxes(tiling.kernel.shape, tiling.tile):
+        down, across = tiling.rows.of(extents, 1)[1], tiling.columns.of(extents, 1)[1]
+        rows = Span(0, down, down, down, down)
+        columns = Span(0, round_up(across, width), round_up(across, width), across, across)
+        for place, (start, chunk) in enumerate(self._chunks):
             yield
-            down, across = tiling.rows.of(extents, 1)[1], tiling.columns.of(extents, 1)[1]
-            rows = Span(0, down, down, down, down)
-            columns = Span(0, round_up(across, width), round_up(across, width), across, across)
-            if tiling.reducing:
-                for place, (start, chunk) in enumerate(chunks):
-                    self._reduce(origin + start, extents + chunk, columns, first=place == 0)
-            loops = ((columns.length // width, 0, width), (down, 1, 0))
-            self.epilogue.run(tiling.routine.steps, origin, (rows, columns), columns, loops, self._sums)
+            self._reduce(origin + start, extents + chunk, columns, first=place == 0)
+        yield
+        loops = ((columns.length // width, 0, width), (down, 1, 0))
+        self.epilogue.run(tiling.routine.steps, origin, (rows, columns), columns, loops, self._sums)
 
     def _reduce(
         self, origin: tuple[int, ...], extents: tuple[int, ...], columns: Span, *, first: bool

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel.compiler.issue.command import Command
-from accel.compiler.issue.slots import Slot
+from accel.compiler.issue.slots import Slot, Slots
 from accel.compiler.issue.traffic import Origin, Traffic
 from accel.compiler.lanes.routine import LaneStep, Place
 from accel.compiler.tiling.footprint import PHASES
@@ -135,8 +135,14 @@ def _mask(columns: Span) -> bytes:
 class EpilogueIssuer:
     """Runs a tiling's passes over subtiles, with their operands laid out as the tiling says."""
 
-    def __init__(self, lanes: LaneIssuer, tiling: Tiling, least: Mapping[Memory, int] | None = None) -> None:
-        """Divides the lanes' memories into slots of `least` words or more."""
+    def __init__(
+        self,
+        lanes: LaneIssuer,
+        tiling: Tiling,
+        least: Mapping[Memory, int] | None = None,
+        beside: EpilogueIssuer | None = None,
+    ) -> None:
+        """Divides the lanes' memories into slots of `least` words or more, which also suit one `beside` it."""
         self.lanes, self.traffic, self.tiling = lanes, lanes.traffic, tiling
         config, routine = self.traffic.config, tiling.routine
         self._dense = {view: tiling.layout(config, view) for _, view, _ in routine.loads}
@@ -145,9 +151,10 @@ class EpilogueIssuer:
         for memory, view, _ in routine.loads:
             sizes[memory] = max(sizes.get(memory, 1), self._dense[view].size)
         sizes[Memory.MASK] = min(round_up(tiling.subtile[1], config.lanes), config.mask_words)
-        for memory, size in sizes.items():
-            self.traffic.slots[memory].divide(size)
-        self.traffic.results.divide(max(layout.size for layout in self._results.values()))
+        self.sizes: dict[Slots, int] = {self.traffic.slots[memory]: size for memory, size in sizes.items()}
+        self.sizes[self.traffic.results] = max(layout.size for layout in self._results.values())
+        for slots, size in self.sizes.items():
+            slots.divide(max(size, beside.sizes.get(slots, 0)) if beside else size)
         self._scatters = any(store.add for store in tiling.kernel.stores)
         self._patterns: dict[tuple[LaneStep, tuple[PassLoop, ...]], tuple[Pattern, dict[str, int]]] = {}
         self._parts = functools.cache(lambda layout, region: layout.parts(region))
@@ -188,7 +195,8 @@ class EpilogueIssuer:
         for memory, (view, plane) in step.loads.items():
             shape = self._dense[view].held(region)
             parts = functools.partial(self._parts, self._dense[view], shape)
-            slot = self.traffic.fetch(memory, view, plane, origin, None if self._scatters else shape, parts)
+            content = None if self._scatters else (self, shape)
+            slot = self.traffic.fetch(memory, view, plane, origin, content, parts)
             operands.slots.append(slot)
             operands.fields[memory.name.lower()] = slot.address * (PHASES if memory in PHASED else 1)
         return operands

@@ -49,15 +49,14 @@ class Traffic:
         self.results = Slots(config.out_words)
         self.slots[Memory.TABLE].divide(TABLE_WORDS)
         self.slots[Memory.INDEX].divide(2 * index_capacity(config))
-        # A long load goes in parts, so that an urgent one can pass between them.
-        self._longest_load = max(config.a_words / 2 / config.port_elements, SHORTEST_LOAD_PART)
-        self._issued = 0
+        self._longest_load = math.inf
+        self.issued = 0
         self.hazards = StoreHazards(memory.aliases)
         self._packed: dict[Hashable, tuple[int, int]] = {}
 
     def issue(self, command: Command) -> Command:
-        self._issued += 1
-        command.order = self._issued
+        self.issued += 1
+        command.order = self.issued
         self.commands.append(command)
         return command
 
@@ -113,7 +112,10 @@ class Traffic:
             )
         return slot
 
-    def begin_kernel(self) -> None:
+    def begin_kernel(self, longest_load: float = math.inf) -> None:
+        """A long load goes in parts, so that an urgent one can pass between them."""
+        half_of_a = self.config.a_words / 2 / self.config.port_elements
+        self._longest_load = max(min(longest_load, half_of_a), SHORTEST_LOAD_PART)
         self.hazards.settle()
         self._packed = {}
 

@@ -111,8 +111,8 @@ class Estimate:
         _, size = panel_layout(self.config, self.choice.a, self.choice.rows, self.chunk, rows)
         return self.config.a_words // size
 
-    def cycles(self, block: int, panel: int, columns_outer: bool) -> float:
-        """For blocks and panels of these heights. With `columns_outer`, columns are the outer loop."""
+    def cycles(self, block: int, panel: int, columns_outer: bool) -> tuple[float, float]:
+        """In all and of the port, for blocks and panels of these heights, and either order of the loops."""
         config, choice = self.config, self.choice
         rows = min(panel, self.height)
         strides, size = panel_layout(config, choice.a, choice.rows, self.chunk, rows)
@@ -161,4 +161,4 @@ class Estimate:
         busiest = max(
             self.groups * (self.compute + stalls) + a_load + self.b_load, self.groups * port + waiting
         )
-        return busiest + self.groups * _overlap_penalty(self.compute, port) + self.tail
+        return busiest + self.groups * _overlap_penalty(self.compute, port) + self.tail, self.groups * port

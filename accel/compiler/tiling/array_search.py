@@ -31,6 +31,12 @@ CHUNK_STEP = 0.6
 SHORT_PANEL_CYCLES = 1024
 """One tried panel keeps the array busy for about this long, since a short one lets it start sooner."""
 
+HOSTING_SUBTILE, HOSTING_DRAINS = 2, 8
+"""Other kernels get the lanes between subtiles, for about as long as the array takes over a tile. So a
+subtile then has few tiles, and a tile lasts as long as several drains."""
+HOSTING_LOSS, PORT_WORTH = 1.05, 0.5
+"""Such a tiling may be that much slower, and a cycle that it leaves of the port is worth this much."""
+
 
 def array_tilings(config: EngineConfig, kernel: Kernel, wanted: Decisions | None) -> Iterator[ArrayTiling]:
     """Ever better tilings, if the contraction shares an operand; or all with the `wanted` columns."""
@@ -46,6 +52,19 @@ def array_tilings(config: EngineConfig, kernel: Kernel, wanted: Decisions | None
             yield from search.tilings(columns)
 
 
+def hosting_tiling(config: EngineConfig, tiling: ArrayTiling) -> ArrayTiling | None:
+    """One about as fast, with the same sides, that leaves the lanes and the port time for other kernels."""
+    search = _Search(config, tiling.kernel, hosting=True)
+    search.fewest_cycles = HOSTING_LOSS * tiling.cycles
+    found = (
+        each
+        for choice in search.column_choices((tiling.a, tiling.b, tiling.rows, tiling.columns))
+        if choice.least_cycles < search.fewest_cycles
+        for each in search.tilings(choice)
+    )
+    return min(found, key=lambda each: each.cycles + PORT_WORTH * each.port_cycles, default=None)
+
+
 def _is_wanted(choice: ColumnChoice, wanted: Decisions) -> bool:
     tile = dict(enumerate(wanted["tile"])) if isinstance(wanted.get("tile"), list) else {}
     block = [1 if axis is None else tile.get(axis) for axis in choice.columns]
@@ -53,7 +72,15 @@ def _is_wanted(choice: ColumnChoice, wanted: Decisions) -> bool:
 
 
 class _Search(Contraction):
-    fewest_cycles = math.inf
+    def __init__(self, config: EngineConfig, kernel: Kernel, *, hosting: bool = False) -> None:
+        super().__init__(config, kernel)
+        self.fewest_cycles = math.inf
+        self.room = costs.sum_capacity(config, self.routine.bits)
+        self.largest_subtile, self.shallowest = LARGEST_SUBTILE, 0
+        if hosting:
+            self.room = min(self.room, costs.hosting_sums(config))
+            self.largest_subtile = HOSTING_SUBTILE
+            self.shallowest = min(self.depth, HOSTING_DRAINS * config.multipliers // config.lanes)
 
     def tilings(self, choice: ColumnChoice) -> Iterator[ArrayTiling]:
         """Those that take less than `fewest_cycles`."""
@@ -76,7 +103,8 @@ class _Search(Contraction):
             if drain_cycles <= math.prod(chunk.values()) <= CHUNK_STEP * math.prod(tried[0].values()):
                 tried.insert(0, chunk)
         for chunk in tried:
-            yield from self._with_chunk(choice, chunk, layout(chunk))
+            if math.prod(chunk.values()) >= self.shallowest:
+                yield from self._with_chunk(choice, chunk, layout(chunk))
 
     def _subtile(self, choice: ColumnChoice, span: Span, height: int, sums: int) -> tuple[int, int] | None:
         """The largest subtile that leaves room for three in each memory, or else for fewer."""
@@ -93,9 +121,7 @@ class _Search(Contraction):
             (tall, span.length)
             for tall in range(2 * config.rows, min(height, LARGEST_SUBTILE * config.rows) + 1, config.rows)
         ]
-        options = [
-            subtile for subtile in options if subtile[0] * subtile[1] <= min(LARGEST_SUBTILE * tile, sums)
-        ]
+        options = [each for each in options if math.prod(each) <= min(self.largest_subtile * tile, sums)]
         for copies, least in ((3, min(2 * tile, rows * span.length)), (2, 0), (1, 0)):
             count = bisect.bisect(
                 options,
@@ -109,7 +135,7 @@ class _Search(Contraction):
     def _with_chunk(
         self, choice: ColumnChoice, chunk: dict[int, int], layout: Footprint
     ) -> Iterator[ArrayTiling]:
-        config, routine = self.config, self.routine
+        config, routine, room = self.config, self.routine, self.room
         row = layout.stride(choice.columns.outer) if choice.flat else 0
         pitch, quarters = divmod(row, PHASES * layout.skip)
         if choice.flat and (quarters or pitch < choice.across):
@@ -117,7 +143,6 @@ class _Search(Contraction):
         span = column_span(config, pitch, choice.flat, choice.down, choice.across)
         height = math.prod(choice.rows.of(self.shape, 1))
         depth = math.prod(chunk.values())
-        room = costs.sum_capacity(config, routine.bits)
         is_chunked = depth < self.depth
         # With chunks, the drain's result takes the place of the partial sums, and needs no slot.
         temporaries = max(routine.slots[0] - is_chunked, routine.slots[1])
@@ -179,7 +204,8 @@ class _Search(Contraction):
             }:
                 block = balanced(height, block, config.rows)
                 panel_rows = balanced(block, panel, config.rows)
-                if (cycles := estimate.cycles(block, panel_rows, columns_outer)) >= self.fewest_cycles:
+                cycles, port_cycles = estimate.cycles(block, panel_rows, columns_outer)
+                if cycles >= self.fewest_cycles:
                     continue
                 yield ArrayTiling(
                     kernel=self.kernel,
@@ -199,4 +225,5 @@ class _Search(Contraction):
                     block_rows=block,
                     panel_rows=panel_rows,
                     columns_outer=columns_outer,
+                    port_cycles=port_cycles,
                 )

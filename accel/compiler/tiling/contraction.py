@@ -186,9 +186,9 @@ class Contraction:
             // self.config.columns
         )
 
-    def column_choices(self) -> Iterator[ColumnChoice]:
+    def column_choices(self, only: tuple[View, View, Side, Side] | None = None) -> Iterator[ColumnChoice]:
         config = self.config
-        for a, b, rows, columns in self._sides():
+        for a, b, rows, columns in [only] if only else self._sides():
             height, width = columns.of(self.shape, 1)
             tiles = ceil_div(math.prod(rows.of(self.shape, 1)), config.rows)
             tiles *= math.prod(self.shape[axis] for axis in self.others(rows, columns))

@@ -24,6 +24,11 @@ def sum_capacity(config: EngineConfig, bits: int) -> int:
     return (config.sum_words if bits <= config.sum_bits else config.wide_sum_words) // 2
 
 
+def hosting_sums(config: EngineConfig) -> int:
+    """The words in each half of the sums that a contraction keeps while other kernels run beside it."""
+    return 3 * config.sum_words // 8 // config.lanes * config.lanes
+
+
 def index_capacity(config: EngineConfig) -> int:
     """The offsets in one slot of the index memory. It has two slots, and an offset takes two words."""
     return config.index_words // 4

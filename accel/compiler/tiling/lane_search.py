@@ -28,15 +28,25 @@ HEIGHT_GROWTH, WIDTH_GROWTH = 1.2, 1.3
 """How far apart the tried sizes of a subtile are."""
 OVERLAP_LOSS = 20
 """A rule of thumb: one part in this many of the shorter activity is not hidden behind the longer."""
+GUEST_COPIES = 4
+"""The slots in each memory of a kernel that runs beside a contraction, whose transfers it must wait behind."""
 
 
 def lane_tilings(config: EngineConfig, kernel: Kernel, wanted: Decisions | None) -> Iterator[LaneTiling]:
     return _Search(config, kernel).tilings()
 
 
+def guest_tiling(config: EngineConfig, kernel: Kernel, longest_run: float) -> LaneTiling | None:
+    """The best that can run beside a contraction, which spares the lanes for `longest_run` at a time."""
+    tilings = _Search(config, kernel, longest_run).tilings()
+    return min(tilings, key=lambda tiling: tiling.cycles, default=None)
+
+
 class _Search:
-    def __init__(self, config: EngineConfig, kernel: Kernel) -> None:
-        self.config, self.kernel = config, kernel
+    def __init__(self, config: EngineConfig, kernel: Kernel, longest_run: float = math.inf) -> None:
+        self.config, self.kernel, self.longest_run = config, kernel, longest_run
+        is_guest = longest_run < math.inf
+        self.copies, self.taken_sums = (GUEST_COPIES, costs.hosting_sums(config)) if is_guest else (2, 0)
         reduction = kernel.reduction
         self.routine = epilogue(kernel, config.alu, array=False)
         self.reducing = reducing(reduction, config.alu) if reduction else None
@@ -92,21 +102,34 @@ class _Search:
         keeps_terms = self.reducing is not None and len(self.reducing.steps) > 1
         return subtile[0] * subtile[1] * (math.prod(chunk.values()) if keeps_terms else 1)
 
+    def _run_cycles(self, subtile: tuple[int, int], chunk: dict[int, int]) -> float:
+        """A pass may have to wait for the results of the one before."""
+        vectors = subtile[0] * subtile[1] // self.config.lanes
+        finishing = len(self.routine.steps) * max(vectors, LANE_DELAY)
+        if self.reducing is None:
+            return finishing
+        reducing = len(self.reducing.steps) * vectors * math.prod(chunk.values())
+        return max(finishing, reducing + vectors + 2 * LANE_DELAY)
+
     def _fits(self, rows: Side, columns: Side, down: int, across: int, chunk: dict[int, int]) -> bool:
         config, routines = self.config, [each for each in (self.routine, self.reducing) if each]
         subtile = (down, round_up(across, config.lanes))
         room = costs.sum_capacity(config, max(routine.bits for routine in routines))
         temporaries = max(slots for routine in routines for slots in routine.slots)
-        if self._slot_size(subtile, chunk) * temporaries > room:
+        if self._slot_size(subtile, chunk) * temporaries > room - self.taken_sums:
+            return False
+        if self.taken_sums and self._run_cycles(subtile, chunk) > self.longest_run:
             return False
         if subtile[1] > self.longest_loop * config.lanes or (
             _counts_saturations(self.reducing) and subtile[1] > config.mask_words
         ):
             return False
         footprints = self._footprints(self._tile(rows, columns, down, across, chunk), columns.inner)
-        if any(2 * each.size > capacity(config, memory) for (memory, _), each in footprints.items()):
+        if any(
+            self.copies * each.size > capacity(config, memory) for (memory, _), each in footprints.items()
+        ):
             return False
-        return costs.subtile_fits(config, self.routine, rows, columns, subtile, 2)
+        return costs.subtile_fits(config, self.routine, rows, columns, subtile, self.copies)
 
     def _tiling(self, rows: Side, columns: Side, down: int, across: int) -> LaneTiling:
         config = self.config
@@ -146,6 +169,9 @@ class _Search:
             reducing=self.reducing,
             footprints=footprints,
             slot_size=self._slot_size(subtile, chunk),
+            runs=math.prod(counts[:rank]) + (math.prod(counts) if self.reducing else 0),
+            run_cycles=self._run_cycles(subtile, chunk),
+            port_cycles=port * math.prod(counts[:rank]),
         )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -58,12 +59,19 @@ class Tiling:
 
 @dataclass(frozen=True, kw_only=True)
 class LaneTiling(Tiling):
-    """A map, or a reduction by `reducing`, whose loads lie as their `footprints` say."""
+    """A map, or a reduction by `reducing`, whose loads lie as their `footprints` say.
+
+    A subtile's passes, or a chunk's, are a *run*. It has `runs` of up to `run_cycles`, and its transfers take
+    the port for `port_cycles`.
+    """
 
     kind = "lanes"
     reducing: Routine | None
     footprints: dict[tuple[Memory, View], Footprint]
     slot_size: int
+    runs: int
+    run_cycles: float
+    port_cycles: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +104,12 @@ class ArrayTiling(Tiling):
     block_rows: int
     panel_rows: int
     columns_outer: bool
+    port_cycles: float
+
+    @property
+    def depth(self) -> int:
+        """The terms in a chunk, and so the array's cycles for a tile."""
+        return math.prod(self.tile[len(self.kernel.shape) :])
 
     def decisions(self) -> Decisions:
         names = ("flat", "unrolled", "layers", "block_rows", "panel_rows", "columns_outer")
