@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, signed
+from amaranth.hdl import Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from accel.engine.commands import PHASE_BITS
-from accel.hdl.parts import delayed, named, ram, registered, rotated, steered
+from accel.hdl.parts import delayed, multiple, named, ram, registered, rotated, steered
 
 ELEMENT = signed(16)
 DEEPEST_BLOCK = 2048
@@ -35,7 +35,8 @@ class Buffer(wiring.Component):
     `phase_pitch` apart. With `broadcast`, `same` gives every output the element at `address`. With `aligned`,
     addresses are multiples of `banks` and there is no rotator. With `skipping`, there are outputs for half
     the banks, and `skip` gives them the elements at `address + 2 * i`. With `by_bank`, each element
-    comes out at its bank's place, for a user that has a crossbar anyway.
+    comes out at its bank's place, for a user that has a crossbar anyway. With `pitched`, the elements are
+    those at `address + pitch * i`, for a `pitch` that is 1 modulo the banks.
 
     Ports:
         write: One element a cycle through each of `slots` ports.
@@ -58,10 +59,11 @@ class Buffer(wiring.Component):
         aligned: bool = False,
         skipping: bool = False,
         by_bank: bool = False,
+        pitched: bool = False,
     ) -> None:
         self.words, self.banks, self.shape = words, banks, shape
         self.phased, self.broadcast, self.aligned, self.skipping = phased, broadcast, aligned, skipping
-        self.rotates = not (aligned or by_bank)
+        self.rotates, self.pitched = not (aligned or by_bank), pitched
         self.bits = (words - 1).bit_length()
         super().__init__(
             {
@@ -71,6 +73,7 @@ class Buffer(wiring.Component):
                 "phase_pitch": In(self.bits),
                 "same": In(1),
                 "skip": In(1),
+                **({"pitch": In(self.bits)} if pitched else {}),
                 "data": Out(shape).array(banks // 2 if skipping else banks),
             }
         )
@@ -92,18 +95,20 @@ class Buffer(wiring.Component):
                 next_row = registered(m, (address + self.banks)[bank_bits:], "next_row", len(row))
         else:
             next_row = named(m, row + 1, "next_row", len(row))
+        further = self._further_rows(m, address) if self.pitched else []
 
         banks = []
         for bank in range(self.banks):
             write, read = ram(m, f"bank{bank}", self.shape, self.words // self.banks)
             slot = self.write[bank % len(self.write)]
             shared = exact_log2(len(self.write))
+            own_row = row if self.aligned else Mux(start[:bank_bits] > bank, next_row, row)
             m.d.comb += [
                 write.en.eq(slot.enable & (slot.address[shared:bank_bits] == bank >> shared)),
                 write.addr.eq(slot.address[bank_bits:]),
                 write.data.eq(slot.data),
                 read.en.eq(self.enable),
-                read.addr.eq(row if self.aligned else Mux(start[:bank_bits] > bank, next_row, row)),
+                read.addr.eq(own_row + further[bank] if further else own_row),
             ]
             with m.If(self.enable):
                 banks.append(registered(m, read.data, f"word{bank}"))
@@ -119,6 +124,15 @@ class Buffer(wiring.Component):
             banks = [registered(m, value, f"element{i}") for i, value in enumerate(banks)]
         m.d.comb += [output.eq(value) for output, value in zip(self.data, banks)]
         return m
+
+    def _further_rows(self, m: Module, address: Any) -> list[Signal]:
+        """For each bank, a cycle later, the rows that the pitch adds before its element."""
+        bank_bits = exact_log2(self.banks)
+        step = self.pitch[bank_bits:]
+        multiples = [named(m, multiple(step, place), "multiple", len(step)) for place in range(self.banks)]
+        turned = rotated(m, multiples, [(-address[:bank_bits])[:bank_bits]] * self.banks, "further")
+        with m.If(self.enable):
+            return [registered(m, rows, "further") for rows in turned]
 
     def _halved(self, m: Module, banks: list[Any], start: Any) -> list[Any]:
         """The half of the banks that a read reaches, in order. Choosing them first halves the rotator."""

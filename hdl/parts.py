@@ -171,3 +171,10 @@ def queue(m: Module, name: str, layout: Any, depth: int) -> tuple[stream.Interfa
 def fires(channel: Any) -> Any:
     """Whether a stream moves a value in this cycle."""
     return channel.valid & channel.ready
+
+
+def multiple(value: Any, small: Any) -> Any:
+    """`value * small` by shifts and adds, so that no multiplier block is spent on it."""
+    if isinstance(small, int):
+        return sum(value << bit for bit in range(small.bit_length()) if small >> bit & 1)
+    return sum((value & bit.replicate(len(value))) << power for power, bit in enumerate(small))

@@ -38,7 +38,8 @@ WORTHWHILE = 0.3
 
 def spare_cycles(config: EngineConfig, host: ArrayTiling) -> float:
     """After a subtile's last drain, the array needs the lanes again once it has made two more tiles."""
-    later_passes = (len(host.routine.steps) - 1) * math.prod(host.subtile) / config.lanes
+    chunks = math.prod(host.extents[len(host.kernel.shape) :]) / host.depth
+    later_passes = (len(host.routine.steps) - 1) * math.prod(host.subtile) / config.lanes / chunks
     return 2 * host.depth - config.multipliers / config.lanes - later_passes - 2 * lane_delay(config)
 
 
@@ -150,8 +151,10 @@ class Hosting:
     def _tiled(self, guest: Kernel, host: Kernel) -> tuple[LaneTiling, ArrayTiling] | None:
         """Both as they would run together. They share the slots for results, which have one size."""
         config, hosting = self.config, self._as_host(host)
-        visiting = hosting and self._as_guest(self._alone[guest].kernel, spare_cycles(config, hosting))
-        if hosting is None or visiting is None:
+        if hosting is None:
+            return None
+        visiting = self._as_guest(self._alone[guest].kernel, spare_cycles(config, hosting))
+        if visiting is None:
             return None
         both = (visiting, hosting)
         size = max(each.layout(config, each.routine.stores[0], result=True).size for each in both)

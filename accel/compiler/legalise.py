@@ -130,6 +130,13 @@ def _expanded(expr: Apply) -> Expr:
     ):
         # Only the second operand can be a constant without a pass to make it.
         return replace(expr, args=(_expanded_product(expr.args[1], -1), ir.const(-value.value)))
+    if expr.primitive is p.ROUND and _is_masked(value):
+        # A pass rounds before it chooses.
+        condition, chosen, zero = value.args
+        bounds = p.ROUND.bounds(*((each.low, each.high) for each in (chosen, expr.args[1])))
+        return Apply(
+            expr.low, expr.high, (condition, Apply(*bounds, (chosen, expr.args[1]), p.ROUND), zero), p.SELECT
+        )
     if expr.primitive is p.SATURATE:
         if max(limit.bits for limit in expr.args[1:]) <= OPERAND_BITS:
             return _unfoldable(expr)
@@ -140,6 +147,12 @@ def _expanded(expr: Apply) -> Expr:
         return _unfoldable(Apply(expr.low, expr.high, (count, limited), p.ADD))
     factor = ir.constant_operand(expr, p.MUL)
     return expr if factor is None or _fits(value, factor) else _expanded_product(value, factor)
+
+
+def _is_masked(expr: Expr) -> bool:
+    return (
+        ir.is_apply(expr, p.SELECT) and expr.args[2] is ir.const(0) and not isinstance(expr.args[1], ir.Const)
+    )
 
 
 def _fits(value: Expr, factor: int) -> bool:

@@ -5,16 +5,19 @@ The engine moves only 8- and 16-bit elements. A wider buffer is stored as planes
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
+from accel.compiler.tiling.transfers import Box, elements
 from accel.engine.config import MEMORY_LATENCY, EngineConfig
 from accel.ir.format import VALUE_BITS
 from accel.ir.lifetimes import flattened, is_transient, lifetimes
 from accel.ir.placement import first_fit, round_up
-from accel.ir.program import Step
-from accel.ir.view import Buffer
+from accel.ir.program import Kernel, Step
+from accel.ir.view import Buffer, Shape, View
 
 ALIGNMENT = 64
 
@@ -51,6 +54,14 @@ def from_planes(buffer: Buffer, stored: bytes) -> np.ndarray:
     for plane in reversed(lower):
         top = top << 16 | plane & 0xFFFF
     return top
+
+
+def written_by(buffer: Buffer, stores: Iterable[tuple[View, Shape]]) -> np.ndarray:
+    """For each element, whether one of the views may write it."""
+    found = np.zeros(buffer.size, bool)
+    for view, shape in stores:
+        (found if view.dynamic else view.of(found, shape))[...] = True
+    return found
 
 
 class Aliases:
@@ -98,6 +109,20 @@ def _on_chip(buffers: Sequence[tuple[Buffer, int, int, int]], room: int) -> dict
     return addresses
 
 
+def _mostly_blank(listed: Sequence[Kernel]) -> dict[Buffer, np.ndarray]:
+    """For temporaries that hold their `fill` in half their elements or more, which others are written."""
+    stores = defaultdict(list)
+    for kernel in listed:
+        for view in kernel.writes:
+            if view.buffer.role == "temporary" and view.buffer.fill is not None:
+                stores[view.buffer].append((view, kernel.shape))
+    found = {}
+    for buffer, views in stores.items():
+        if 2 * sum(math.prod(shape) for _, shape in views) <= buffer.size:
+            found[buffer] = written_by(buffer, views)
+    return found
+
+
 class MemoryMap:
     """Buffers from `start` on, temporaries sharing space where they can, then a pool of constants.
 
@@ -127,6 +152,7 @@ class MemoryMap:
         self.local = _on_chip([each for each in sized if each[1] >= least], config.local_bytes)
         addresses, self.end = first_fit((each for each in sized if each[0] not in self.local), self.end)
         self.addresses |= addresses | self.local
+        self._sparse = _mostly_blank(listed)
         self.pool_start = self.end
         self.pool = bytearray()
         self._pooled: dict[Hashable, int] = {}
@@ -135,6 +161,10 @@ class MemoryMap:
     def _reserve(self, size: int) -> int:
         address, self.end = self.end, self.end + size + -size % ALIGNMENT
         return address
+
+    def is_blank(self, buffer: Buffer, offset: int, box: Box) -> bool:
+        """Whether a box is known to hold only the buffer's `fill`, as between the steps of a stride."""
+        return buffer in self._sparse and not elements(self._sparse[buffer], offset, box).any()
 
     def is_local(self, buffer: Buffer) -> bool:
         return self.aliases.root(buffer)[0] in self.local

@@ -23,9 +23,11 @@ from accel.compiler.legalise import legalise
 from accel.compiler.memory import Aliases
 from accel.compiler.rewrites.forms import Forms
 from accel.compiler.rewrites.forwarding import forwardings
-from accel.compiler.rewrites.layouts import channels_last, deinterleavings, turnings
+from accel.compiler.rewrites.inlining import inlinings
+from accel.compiler.rewrites.layouts import batches_channels_last, channels_last, deinterleavings, turnings
 from accel.compiler.rewrites.narrowing import narrowings
 from accel.compiler.rewrites.precomputing import precomputations
+from accel.compiler.rewrites.repeats import repeated_sums, second_copies
 from accel.compiler.tiling.kinds import KINDS, best_tiling
 from accel.compiler.tiling.tilings import GroupTiling, Tiling
 from accel.compiler.variants import Variant, halves, variants, with_fewest_passes
@@ -43,6 +45,10 @@ REWRITES = {
     precomputations: math.inf,
     narrowings: 0.99,
     forwardings: 1.0,
+    inlinings: 0.9,
+    batches_channels_last: 0.95,
+    second_copies: 1.0,
+    repeated_sums: 1.0,
     turnings: 0.9,
     deinterleavings: 0.95,
     channels_last: 0.98,

@@ -286,7 +286,9 @@ def _load(config: EngineConfig) -> Groups:
 
 def _store(config: EngineConfig) -> Groups:
     launch = [_wait("after", "the lanes"), _flag("mark", "This is the last store of a kernel.")]
-    return _transfer(config, config.out_words, launch)
+    bits = (config.out_words - 1).bit_length()
+    pitch = Field("pitch", bits, "On-chip distance of a row's elements: 1 modulo the lanes.")
+    return _transfer(config, config.out_words, launch, [pitch] if config.stores_transpose else [])
 
 
 def _matrix(config: EngineConfig) -> Groups:

@@ -64,7 +64,8 @@ class EngineConfig:
     packing: int = 1
     """The multiply-adds that each of the array's multipliers does in a cycle: 1, or 2."""
     transfer_bits: int = 16
-    """The narrowest elements of which a load or a store moves a whole port word a cycle: 16, or 8."""
+    """The narrowest elements of which a load or a store moves a whole port word a cycle: 16, or 8.
+    With 8, stores can also transpose."""
     b_stride: int = 1
     """With 2, `B` has twice the banks, and can give the array every second element."""
     multiplier_bits: int = 18
@@ -162,6 +163,11 @@ class EngineConfig:
     def deals(self) -> bool:
         """Whether a load can deal a row's elements to two planes in turn, as windows with stride 2 need."""
         return self.port_elements > 2 and self.b_stride == 1
+
+    @property
+    def stores_transpose(self) -> bool:
+        """Whether a store can read a row with a pitch, as every load can write one."""
+        return self.transfer_bits == 8
 
     @property
     def address_bits(self) -> int:

@@ -12,11 +12,11 @@ from amaranth.utils import exact_log2
 from accel.engine.commands import NARROW, NARROW_SLOTS, Memory, Unit, descriptors, write_slots
 from accel.engine.config import EngineConfig
 from accel.hdl.buffer import ELEMENT, fill, write_signature
-from accel.hdl.parts import either, fires, named, pick, registered
+from accel.hdl.parts import either, fires, multiple, named, pick, registered
 from accel.hdl.transfer.local import choose_side
 from accel.hdl.transfer.port import reader_signature
 from accel.hdl.transfer.rows import Rows, row_layout
-from accel.hdl.transfer.walker import Walker, multiple
+from accel.hdl.transfer.walker import Walker
 from accel.hdl.unit import UnitComponent
 
 

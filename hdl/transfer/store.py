@@ -25,6 +25,8 @@ PLACING_STAGES = 2
 class Storer(UnitComponent):
     """Packs up to `slots` elements a cycle into port words, keeping the low 8 or 16 bits of each.
 
+    If stores transpose, a row's elements lie `pitch` apart on chip, and so still in neighbouring banks.
+
     A command is finished when the bus has answered its last burst, which the port reports.
 
     A port word is on offer `Buffer.delay + 1` cycles after its last elements are addressed.
@@ -46,7 +48,11 @@ class Storer(UnitComponent):
         m.submodules.rows = rows = Rows(config, self.descriptor)
         m.submodules.walker = walker = Walker(config, row_layout(config, self.descriptor))
         m.submodules.out = out = Buffer(
-            words=config.out_words, banks=config.lanes, slots=config.lanes, by_bank=True
+            words=config.out_words,
+            banks=config.lanes,
+            slots=config.lanes,
+            by_bank=True,
+            pitched=config.stores_transpose,
         )
         wiring.connect(m, wiring.flipped(self.words), rows.sequencer.words)
         wiring.connect(m, rows.bursts, wiring.flipped(self.bus.bursts))
@@ -67,6 +73,8 @@ class Storer(UnitComponent):
             out.enable.eq(moving),
             out.address.eq(walker.beats.payload.chip),
         ]
+        if config.stores_transpose:
+            m.d.comb += out.pitch.eq(walker.beats.payload.pitch)
         early, valid = Signal.like(walker.beats.payload), Signal(out.delay)
         with m.If(moving):
             m.d.sync += valid.eq(valid << 1 | walker.beats.valid)

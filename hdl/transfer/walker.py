@@ -11,7 +11,7 @@ from amaranth.utils import exact_log2
 
 from accel.engine.commands import NARROW, NARROW_SLOTS
 from accel.engine.config import OUTSTANDING, EngineConfig
-from accel.hdl.parts import kept, named, pick, queue
+from accel.hdl.parts import kept, multiple, named, pick, queue
 
 CARRIED = ("wide", "pitch", "signed", "negative", "memory")
 """The fields of a row that go on with each of its beats."""
@@ -108,10 +108,3 @@ class Walker(wiring.Component):
                 )
                 m.d.sync += limits[j].eq(Mux(narrow & (j >= NARROW_SLOTS), 0, limit))
         return m
-
-
-def multiple(value: Any, small: Any) -> Any:
-    """`value * small` by shifts and adds, so that no multiplier block is spent on it."""
-    if isinstance(small, int):
-        return sum(value << bit for bit in range(small.bit_length()) if small >> bit & 1)
-    return sum((value & bit.replicate(len(value))) << power for power, bit in enumerate(small))

@@ -8,7 +8,7 @@ import numpy as np
 
 from accel.compiler.issue.command import Command
 from accel.compiler.memory import Aliases
-from accel.compiler.tiling.transfers import Box
+from accel.compiler.tiling.transfers import Box, elements
 from accel.ir.view import Buffer, Shape, View
 
 RECENT_STORES = 64
@@ -37,7 +37,7 @@ class StoreHazards:
         stores.append((offset, None if view.dynamic else box, store))
         if buffer in self._followed:
             writer, every = self._followed[buffer]
-            _elements(writer, offset, box)[...] = len(every)
+            elements(writer, offset, box)[...] = len(every)
             every.append(store)
 
     def follow(self, view: View, shape: Shape) -> None:
@@ -65,7 +65,7 @@ class StoreHazards:
                 # The oldest store stands for all before it.
                 writer = np.zeros(buffer.size, np.uint8)
                 for place, (offset, box, _) in enumerate(stores):
-                    _elements(writer, offset, box or ())[...] = place
+                    elements(writer, offset, box or ())[...] = place
                 self._recent[buffer] = (writer, [store for _, _, store in stores])
         self._unsettled = {}
 
@@ -81,9 +81,4 @@ class StoreHazards:
         # A load of phases may read a little past the end.
         if offset + sum(max((dim.extent - 1) * dim.memory, 0) for dim in box) >= len(writer):
             return stores[-1]
-        return stores[max(_elements(writer, offset, box).max(), 0)]
-
-
-def _elements(flat: np.ndarray, offset: int, box: Box) -> np.ndarray:
-    strides = [dim.memory * flat.itemsize for dim in box]
-    return np.ndarray([dim.extent for dim in box], flat.dtype, flat.data, offset * flat.itemsize, strides)
+        return stores[max(elements(writer, offset, box).max(), 0)]

@@ -16,7 +16,7 @@ from accel.ir.view import Buffer
 
 AHEAD = 1.05
 """The guests go this much faster than their host, so that they end first."""
-LAG = 1000
+LAG = 4000
 """The array's cycles in which a result is taken to be stored and loaded again."""
 MOST_TRIED = 32
 """A guest's subtiles that are looked at, after one of the host's, for one whose operands are there."""

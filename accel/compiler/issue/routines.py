@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from accel.compiler.issue.command import Command
 from accel.compiler.issue.slots import Slot, Slots
-from accel.compiler.issue.traffic import Origin, Traffic
+from accel.compiler.issue.traffic import Origin, Traffic, offset_at
 from accel.compiler.lanes.routine import LaneStep, Place
 from accel.compiler.tiling.footprint import PHASES
 from accel.compiler.tiling.grid import Part, Span
@@ -142,7 +142,7 @@ class EpilogueIssuer:
         least: Mapping[Memory, int] | None = None,
         beside: EpilogueIssuer | None = None,
     ) -> None:
-        """Divides the lanes' memories into slots of `least` words or more, which also suit one `beside` it."""
+        """Divides the lanes' memories into slots of `least` words or more, that suit one `beside` it."""
         self.lanes, self.traffic, self.tiling = lanes, lanes.traffic, tiling
         config, routine = self.traffic.config, tiling.routine
         self._dense = {view: tiling.layout(config, view) for _, view, _ in routine.loads}
@@ -157,6 +157,7 @@ class EpilogueIssuer:
             slots.divide(max(size, beside.sizes.get(slots, 0)) if beside else size)
         self._scatters = any(store.add for store in tiling.kernel.stores)
         self._patterns: dict[tuple[LaneStep, tuple[PassLoop, ...]], tuple[Pattern, dict[str, int]]] = {}
+        self._blanks: dict[Hashable, Origin] = {}
         self._parts = functools.cache(lambda layout, region: layout.parts(region))
 
         # A store waits for the last pass that reads what it overwrites.
@@ -196,10 +197,23 @@ class EpilogueIssuer:
             shape = self._dense[view].held(region)
             parts = functools.partial(self._parts, self._dense[view], shape)
             content = None if self._scatters else (self, shape)
-            slot = self.traffic.fetch(memory, view, plane, origin, content, parts)
+            slot = self.traffic.fetch(
+                memory, view, plane, self._source(view, origin, content, parts), content, parts
+            )
             operands.slots.append(slot)
             operands.fields[memory.name.lower()] = slot.address * (PHASES if memory in PHASED else 1)
         return operands
+
+    def _source(
+        self, view: View, origin: Origin, content: Hashable, parts: Callable[[], list[Part]]
+    ) -> Origin:
+        """Subtiles that read only a border all read the first of them, which then stays on chip."""
+        memory = self.traffic.memory
+        if view.buffer.fill is None or view.dynamic:
+            return origin
+        offset = offset_at(view, origin)
+        is_blank = all(memory.is_blank(view.buffer, offset + part.memory, part.box) for part in parts())
+        return self._blanks.setdefault((view, content), origin) if is_blank and content else origin
 
     def run(
         self,

@@ -68,7 +68,7 @@ class Routine:
             dict.fromkeys((memory, *load) for step in self.steps for memory, load in step.loads.items())
         )
 
-    @property
+    @functools.cached_property
     def stores(self) -> list[View]:
         return [view for step in self.steps for view in step.stores]
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from accel.ir.axes import with_views
 from accel.ir.program import Kernel
 from accel.ir.view import View
 
@@ -41,3 +42,7 @@ class Access(NamedTuple):
         """The same coordinates of another image."""
         offset = image.offset + int(self.origin @ image.strides)
         return View(image.buffer, offset, tuple((self.moves @ image.strides).tolist()))
+
+
+def with_replaced_views(kernel: Kernel, views: Mapping[View, View]) -> Kernel:
+    return with_views(kernel, kernel.shape, lambda view: views.get(view, view))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from accel.compiler.memory import written_by
 from accel.ir.program import Kernel, Step, Store, kernels
 from accel.ir.view import Buffer
 
@@ -76,12 +77,13 @@ class Forms:
         indexed = (part.buffer for view in views if view.dynamic for part in view.parts())
         return buffer.role == "temporary" and buffer not in indexed
 
+    def is_final(self, buffer: Buffer, kernel: Kernel) -> bool:
+        """Whether, outside loops, nothing writes the buffer from that kernel on."""
+        return all(self.places[writer] < self.places[kernel] for writer, _ in self.stores(buffer))
+
     def written(self, buffer: Buffer) -> np.ndarray:
         """For each element, whether some kernel may write it."""
-        found = np.zeros(buffer.size, bool)
-        for kernel, store in self.stores(buffer):
-            (found if store.view.dynamic else store.view.of(found, kernel.shape))[...] = True
-        return found
+        return written_by(buffer, ((store.view, kernel.shape) for kernel, store in self.stores(buffer)))
 
     def temporaries(self) -> Iterator[Temporary]:
         """Those with one store that may move, each as it is when its turn comes."""

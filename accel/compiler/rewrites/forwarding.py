@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from accel.compiler.rewrites.access import Access
+from accel.compiler.rewrites.access import Access, with_replaced_views
 from accel.compiler.rewrites.forms import Change, Forms
 from accel.engine.config import EngineConfig
-from accel.ir.axes import squeezed, with_views
 from accel.ir.expr import Load
 from accel.ir.program import Kernel
-from accel.ir.view import View, dense_strides
+from accel.ir.view import Shape, View, dense_strides
 
 
 def forwardings(forms: Forms, config: EngineConfig) -> Iterator[Change]:
@@ -48,16 +47,22 @@ def _may_share(forms: Forms, copy: Kernel) -> bool:
 
 
 def _forwarded(forms: Forms, copy: Kernel) -> Change:
-    plain = squeezed(copy)
-    (source,), (target,) = plain.reads, plain.writes
-    axes = sorted(range(len(plain.shape)), key=lambda axis: -source.strides[axis])
-    extents = [plain.shape[axis] for axis in axes]
+    (source,), (target,) = copy.reads, copy.writes
+    users = [kernel for kernel in forms.users(source.buffer) if kernel is not copy]
+    change = redirected(users, copy.shape, source, target)
+    return {copy: None, **change} if change else {}
+
+
+def redirected(users: Sequence[Kernel], shape: Shape, source: View, target: View) -> Change:
+    """The kernels with `target` in place of a dense `source`, both over `shape`; or none if one cannot."""
+    axes = [axis for axis, extent in enumerate(shape) if extent > 1]
+    axes.sort(key=lambda axis: -source.strides[axis])
+    extents = [shape[axis] for axis in axes]
     old, new = (
         replace(view, strides=tuple(view.strides[axis] for axis in axes)) for view in (source, target)
     )
     if old.strides != dense_strides(extents):
         return {}
-    users = [kernel for kernel in forms.users(source.buffer) if kernel is not copy]
     views: dict[View, View] = {}
     for kernel in users:
         for view in kernel.reads + kernel.writes:
@@ -66,6 +71,4 @@ def _forwarded(forms: Forms, copy: Kernel) -> Change:
                 if (access.low < 0).any() or (access.high >= extents).any():
                     return {}
                 views[view] = access.on(new)
-    return {copy: None} | {
-        kernel: with_views(kernel, kernel.shape, lambda view: views.get(view, view)) for kernel in users
-    }
+    return {each: with_replaced_views(each, views) for each in users}

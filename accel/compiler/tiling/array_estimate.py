@@ -27,6 +27,9 @@ TILE_CHANGE = 0.25
 UNHIDDEN = 0.25
 """A rule of thumb: the share of a constant's first load that adds to a kernel that the port limits."""
 
+TRANSPOSING = 1.02
+"""A rule of thumb: results that are stored across the rows leave in short bursts, which hold up loads."""
+
 PANEL_COMMANDS = 3
 """A load, a matrix command and a drain."""
 
@@ -102,6 +105,8 @@ class Estimate:
         self.compute = self.chunks * self.chunk_compute + self.later_passes
         self.epilogue_port = subtiles * port
         self.tail = lanes + port
+        is_across = config.stores_transpose and choice.rows.of(work.kernel.writes[0].strides, 0)[1] == 1
+        self.handicap = TRANSPOSING if is_across else 1
         self.early_port = work.adds_early * subtiles * subtile[0] * subtile[1] * 2 / config.port_bytes
         least_port = self.groups * (self.b_once + self.epilogue_port)
         self.least_cycles = max(self.groups * self.compute + self.b_load, least_port) + self.tail
@@ -161,4 +166,5 @@ class Estimate:
         busiest = max(
             self.groups * (self.compute + stalls) + a_load + self.b_load, self.groups * port + waiting
         )
-        return busiest + self.groups * _overlap_penalty(self.compute, port) + self.tail, self.groups * port
+        total = busiest + self.groups * _overlap_penalty(self.compute, port) + self.tail
+        return self.handicap * total, self.groups * port

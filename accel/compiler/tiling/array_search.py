@@ -155,9 +155,8 @@ class _Search(Contraction):
             return
         # The array runs on for one tile while later passes do, which hides those of a small subtile.
         hidden = depth * config.lanes // max(len(routine.steps) - 1, 1)
-        limits = [most]
-        if len(routine.steps) > 1:
-            limits.append(min(most, max(hidden, config.multipliers)))
+        small = [max(hidden, config.multipliers) * times for times in (1, 2)]
+        limits = [most, *(min(most, each) for each in small[: len(routine.steps) - 1])]
         for subtile in dict.fromkeys(self._subtile(choice, span, height, limit) for limit in limits):
             if subtile is not None:
                 free = room - temporaries * subtile[0] * subtile[1]

@@ -150,7 +150,7 @@ class Contraction:
         return {axis: size for axis, size in sizes if axis is not None} | layers
 
     def _layer_axes(self, a: View, rows: Side, columns: Side) -> list[int]:
-        """Layers are for long sums with few results, such as a filter's gradient, whose operands stream by."""
+        """Layers are for long sums with few results, as in a filter's gradient, whose operands stream by."""
         if self.depth < math.prod(columns.of(self.shape, 1)) * self.config.columns:
             return []
         others = self.others(rows, columns)

@@ -45,7 +45,8 @@ def subtile_fits(
     config: EngineConfig, routine: Routine, rows: Side, columns: Side, subtile: tuple[int, int], copies: int
 ) -> bool:
     """Whether each memory has room for `copies` of a subtile's operands."""
-    if subtile[0] * subtile[1] * max(result_slots(routine), copies) > config.out_words:
+    result = DenseLayout.of(config, routine.stores[0], rows, columns, subtile, routine.stores)
+    if result.size * max(result_slots(routine), copies) > config.out_words:
         return False
     if any(step.counts_saturations for step in routine.steps) and subtile[1] > config.mask_words:
         return False
@@ -55,8 +56,7 @@ def subtile_fits(
             if math.prod(moving) > index_capacity(config):
                 return False
     return all(
-        DenseLayout.of(view, rows, columns, subtile, config.port_elements).size * copies
-        <= capacity(config, memory)
+        DenseLayout.of(config, view, rows, columns, subtile).size * copies <= capacity(config, memory)
         for memory, view, _ in routine.loads
     )
 
@@ -81,11 +81,11 @@ def subtile_cycles(
     words = steps * (PASS_WORDS + SWITCH_WORDS) if steps > 1 else steps * PASS_WORDS
     port = words * WORD_BYTES / config.port_bytes
     for _, view, _ in routine.loads:
-        dense = DenseLayout.of(view, rows[0], columns[0], subtile, config.port_elements)
+        dense = DenseLayout.of(config, view, rows[0], columns[0], subtile)
         if dense.by_column:
             port += load_cycles(config, view, dense.parts((rows[1], columns[1])))
     for view in routine.stores:
-        dense = DenseLayout.of(view, rows[0], columns[0], subtile, config.port_elements, result=True)
+        dense = DenseLayout.of(config, view, rows[0], columns[0], subtile, routine.stores)
         for part in dense.parts((rows[1], columns[1])):
             port += transfers.cycles(config, part.box, element_bytes(view.buffer), storing=True)
             port += TRANSFER_WORDS * WORD_BYTES / config.port_bytes

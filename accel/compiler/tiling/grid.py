@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from accel.compiler.tiling.transfers import Box, Dim, transposing_pitch
+from accel.engine.config import EngineConfig
 from accel.ir.view import View
 
 
@@ -119,18 +120,20 @@ class DenseLayout:
     @classmethod
     def of(
         cls,
+        config: EngineConfig,
         view: View,
         rows: Side,
         columns: Side,
         subtile: tuple[int, int],
-        port_elements: int,
-        *,
-        result: bool = False,
+        results: Sequence[View] = (),
     ) -> DenseLayout:
-        by_row, by_column = result or rows.moves(view), result or columns.moves(view)
+        """A result comes with all the kernel's `results`, which lie alike since they may share a slot."""
+        by_row, by_column = bool(results) or rows.moves(view), bool(results) or columns.moves(view)
         pitch = subtile[1] if by_column else 1
-        if not result and by_row and view.buffer.role != "constant" and rows.of(view.strides, 0)[1] == 1:
-            pitch = transposing_pitch(pitch, port_elements)
+        if config.stores_transpose and any(rows.of(each.strides, 0)[1] == 1 for each in results):
+            pitch = transposing_pitch(pitch, config.lanes)
+        if not results and by_row and view.buffer.role != "constant" and rows.of(view.strides, 0)[1] == 1:
+            pitch = transposing_pitch(pitch, config.port_elements)
         size = pitch * subtile[0] if by_row else pitch
         return cls(view, rows, columns, by_row, by_column, pitch if by_row else 0, size)
 

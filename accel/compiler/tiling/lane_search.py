@@ -29,7 +29,7 @@ HEIGHT_GROWTH, WIDTH_GROWTH = 1.2, 1.3
 OVERLAP_LOSS = 20
 """A rule of thumb: one part in this many of the shorter activity is not hidden behind the longer."""
 GUEST_COPIES = 4
-"""The slots in each memory of a kernel that runs beside a contraction, whose transfers it must wait behind."""
+"""The slots in each memory of a kernel that runs beside a contraction, whose transfers it waits behind."""
 
 
 def lane_tilings(config: EngineConfig, kernel: Kernel, wanted: Decisions | None) -> Iterator[LaneTiling]:
@@ -103,13 +103,11 @@ class _Search:
         return subtile[0] * subtile[1] * (math.prod(chunk.values()) if keeps_terms else 1)
 
     def _run_cycles(self, subtile: tuple[int, int], chunk: dict[int, int]) -> float:
-        """A pass may have to wait for the results of the one before."""
+        """A pass may wait for the results of the one before. The passes that finish a sum are left out."""
         vectors = subtile[0] * subtile[1] // self.config.lanes
-        finishing = len(self.routine.steps) * max(vectors, LANE_DELAY)
         if self.reducing is None:
-            return finishing
-        reducing = len(self.reducing.steps) * vectors * math.prod(chunk.values())
-        return max(finishing, reducing + vectors + 2 * LANE_DELAY)
+            return len(self.routine.steps) * max(vectors, LANE_DELAY)
+        return len(self.reducing.steps) * vectors * math.prod(chunk.values()) + vectors + 2 * LANE_DELAY
 
     def _fits(self, rows: Side, columns: Side, down: int, across: int, chunk: dict[int, int]) -> bool:
         config, routines = self.config, [each for each in (self.routine, self.reducing) if each]

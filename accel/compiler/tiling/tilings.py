@@ -52,9 +52,8 @@ class Tiling:
 
     def layout(self, config: EngineConfig, view: View, *, result: bool = False) -> DenseLayout | BoxLayout:
         """How a subtile of an operand or a result of the lanes lies on chip."""
-        return DenseLayout.of(
-            view, self.rows, self.columns, self.subtile, config.port_elements, result=result
-        )
+        results = self.routine.stores if result else ()
+        return DenseLayout.of(config, view, self.rows, self.columns, self.subtile, results)
 
 
 @dataclass(frozen=True, kw_only=True)

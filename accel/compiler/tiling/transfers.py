@@ -14,7 +14,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from accel.engine.commands import TRANSFER_LEVELS, Pattern, Unit, descriptors, loop_steps
+import numpy as np
+
+from accel.engine.commands import TRANSFER_LEVELS, Descriptor, Pattern, Unit, descriptors, loop_steps
 from accel.engine.config import MEMORY_BURSTS, MEMORY_LATENCY, EngineConfig
 from accel.ir.placement import ceil_div
 
@@ -45,9 +47,15 @@ class Transfer:
     cycles: float
 
 
-def transposing_pitch(pitch: int, port_elements: int) -> int:
-    """The next pitch at which a load can write a row: its neighbours then fall in different banks."""
-    return pitch + (1 - pitch) % port_elements
+def transposing_pitch(pitch: int, banks: int) -> int:
+    """The next pitch at which a transfer can move a row: its neighbours then fall in different banks."""
+    return pitch + (1 - pitch) % banks
+
+
+def elements(flat: np.ndarray, offset: int, box: Box) -> np.ndarray:
+    """A box of an array that has an entry for each element of a buffer."""
+    strides = [dim.memory * flat.itemsize for dim in box]
+    return np.ndarray([dim.extent for dim in box], flat.dtype, flat.data, offset * flat.itemsize, strides)
 
 
 def joined(dims: Iterable[Dim]) -> Box:
@@ -84,7 +92,10 @@ def _cheapest_rows(
     box = joined(box)
     options = [(Dim(1, 1, 1), box)]
     for place, dim in enumerate(box):
-        spread = dim.chip == 1 if storing else dim.chip % config.port_elements == 1
+        if storing:
+            spread = dim.chip == 1 or (config.stores_transpose and dim.chip % config.lanes == 1)
+        else:
+            spread = dim.chip % config.port_elements == 1
         # A load can repeat one element along a row. No row can step further than a port word.
         least_stride = 1 if storing else 0
         if spread and not dim.dynamic and least_stride <= dim.memory <= config.port_bytes // size:
@@ -136,15 +147,15 @@ def transfers_of(
         chip = sum(start * dim.chip for start, dim in starts)
         dynamic = sum(start * dim.dynamic for start, dim in starts)
         share = math.prod(dim.extent for dim in part) / math.prod(dim.extent for dim in dims)
-        pattern = descriptor.pack(_fields(part[0], part[1 : 1 + TRANSFER_LEVELS], size, storing) | extra)
+        pattern = descriptor.pack(_fields(part[0], part[1 : 1 + TRANSFER_LEVELS], size, descriptor) | extra)
         result.append(Transfer(pattern, memory, chip, dynamic, cost * share))
     return tuple(result)
 
 
-def _fields(row: Dim, levels: list[Dim], size: int, storing: bool) -> dict[str, int]:
+def _fields(row: Dim, levels: list[Dim], size: int, descriptor: Descriptor) -> dict[str, int]:
     stride = row.memory * size
     fields = {"length": row.extent - 1, "stride": stride, "span": (row.extent - 1) * stride, "wide": size - 1}
-    if not storing:
+    if "pitch" in descriptor.fields:
         fields["pitch"] = row.chip
     strides = {"address": [dim.memory * size for dim in levels], "chip": [dim.chip for dim in levels]}
     strides["index"] = [dim.dynamic for dim in levels]

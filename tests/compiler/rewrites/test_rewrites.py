@@ -6,18 +6,22 @@ import numpy as np
 import pytest
 
 import accel
+from accel import learn
 from accel.compiler.image import compile_program
 from accel.compiler.planning import REWRITES
 from accel.compiler.rewrites.forms import Forms
 from accel.compiler.rewrites.forwarding import forwardings
-from accel.compiler.rewrites.layouts import channels_last, deinterleavings, turnings
+from accel.compiler.rewrites.inlining import inlinings
+from accel.compiler.rewrites.layouts import batches_channels_last, channels_last, deinterleavings, turnings
 from accel.compiler.rewrites.narrowing import narrowings
 from accel.compiler.rewrites.precomputing import precomputations
+from accel.compiler.rewrites.repeats import repeated_sums, second_copies
 from accel.engine.config import PRESETS
 from accel.host.crosscheck import first_difference
 from accel.host.devices.reference import NumpySession
 from accel.ir.program import Loop
 from accel.ir.validate import validate
+from accel.learning.step import TrainingStep
 from accel.timing import predict
 from tests.support.checks import BoundsSession, assert_identical, outcomes
 from tests.support.engines import SMALL_PACKED
@@ -120,6 +124,57 @@ def test_a_rule_finds_its_case(rule, network, devices):
     program = accel.Graph({"y": y}).compile()
     assert changes_that_keep_results(program, [sample], rule)
     assert_identical(devices("rtl", SMALL_PACKED), rewritten(program, [rule])[0], [sample])
+
+
+def residual_step(size, channels, stride, batch=2):
+    """A training step through a block whose shortcut has a stride too, and a sample for it."""
+    random = np.random.default_rng(0)
+
+    def network(x, scope):
+        x = accel.relu(scope.conv(x, channels, 3, padding=1))
+        y = accel.relu(scope.conv(x, channels, 3, stride=stride, padding=1))
+        y = accel.relu(scope.conv(y, channels, 3, padding=1) + scope.conv(x, channels, 1, stride=stride))
+        return scope.dense(y.mean((2, 3)), 3)
+
+    sample = {"x": random.normal(size=(batch, 2, *size)), "y": random.normal(size=(batch, 3)), "share": 1}
+    inputs = (accel.input(name, sample[name].shape, accel.Format(16, 12)) for name in "xy")
+    step = TrainingStep(network, *inputs, learn.squared_error, learn.SGD(0.01))
+    step.calibrate(sample)
+    return step.program(), sample
+
+
+BACKWARD_RULES = (inlinings, batches_channels_last, second_copies, repeated_sums)
+
+
+@pytest.mark.parametrize("rule", BACKWARD_RULES)
+def test_a_rule_finds_its_case_in_a_training_step(rule):
+    program, sample = residual_step((4, 6), 12, 2)
+    assert changes_that_keep_results(program, [sample] * 2, rule)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        ((4, 6), 12, 2),
+        *(
+            pytest.param(each, marks=pytest.mark.full)
+            for each in [((7, 5), 13, 2), ((9, 6), 16, 3), ((6, 6), 12, 1), ((12, 8), 20, 2, 5)]
+        ),
+    ],
+    ids=str,
+)
+def test_a_training_step_runs_with_its_channels_last(shape, devices):
+    program, sample = residual_step(*shape)
+    assert changes_that_keep_results(program, [sample] * 2, *REWRITES)
+    assert_identical(devices("rtl", SMALL_PACKED), rewritten(program, BACKWARD_RULES)[0], [sample])
+
+
+@pytest.mark.full
+def test_a_strided_training_step_gains_from_stores_that_transpose():
+    program, _ = residual_step((16, 16), 16, 2, batch=4)
+    engines = PRESETS["zynq7020"], PRESETS["zynq7020"].replace(transfer_bits=16)
+    with_them, without = (predict(compile_program(program, engine)).cycles for engine in engines)
+    assert with_them < 0.9 * without
 
 
 @pytest.mark.parametrize(("size", "stride"), [((24, 3), 1), ((41, 7), 2), ((30, 2), 1)])
