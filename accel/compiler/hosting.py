@@ -43,12 +43,14 @@ def spare_cycles(config: EngineConfig, host: ArrayTiling) -> float:
     return 2 * host.depth - config.multipliers / config.lanes - later_passes - 2 * lane_delay(config)
 
 
-def _last_share(host: ArrayTiling) -> float:
-    """The share of its results that leave together at the end: a block's, if its sum runs in chunks."""
+def _last_share(guest: LaneTiling, host: ArrayTiling) -> float:
+    """The share of a guest that needs its host's last results: a block's, if that sum runs in chunks."""
     kernel = host.kernel
     is_chunked = host.depth * math.prod(kernel.shape) < kernel.operations
     rows = host.block_rows if is_chunked else host.panel_rows
-    return min(rows * math.prod(host.tile[: len(kernel.shape)]) / math.prod(kernel.shape), 1)
+    last_results = rows * math.prod(host.tile[: len(kernel.shape)]) / math.prod(kernel.shape)
+    last_subtile = math.prod(guest.tile[: len(guest.kernel.shape)]) / math.prod(guest.kernel.shape)
+    return min(last_results + last_subtile, 1)
 
 
 def _runs_of_kernels(steps: Sequence[Step]) -> Iterator[list[Kernel]]:
@@ -171,7 +173,7 @@ class Hosting:
         before = self._cycles(hosting, present) if present else self._alone[host].cycles
         after = self._cycles(hosting, [*present, visiting])
         if self._reads[guest] & self._writes[host]:
-            after += self._alone[guest].cycles * _last_share(hosting)
+            after += self._alone[guest].cycles * _last_share(visiting, hosting)
         return before + self._alone[guest].cycles - after
 
     def _cycles(self, host: ArrayTiling, guests: list[LaneTiling]) -> float:

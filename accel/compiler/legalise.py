@@ -16,7 +16,7 @@ from accel.ir import expr as ir
 from accel.ir import primitives as p
 from accel.ir.axes import coalesced, with_views
 from accel.ir.expr import Apply, Expr, Load, Reduce
-from accel.ir.format import OPERAND_BITS, VALUE_BITS
+from accel.ir.format import OPERAND_BITS
 from accel.ir.program import Kernel, Store
 from accel.ir.splitting import split_out
 from accel.ir.view import Buffer, View, dense_strides
@@ -123,13 +123,6 @@ def _expanded(expr: Apply) -> Expr:
     value = expr.args[0]
     if expr.primitive is p.ABS:
         return _with_bounds_of(expr, Apply(0, 0, (_expanded_product(value, -1), value), p.MAX))
-    if (
-        expr.primitive is p.LESS
-        and isinstance(value, ir.Const)
-        and max(arg.bits for arg in expr.args) < VALUE_BITS
-    ):
-        # Only the second operand can be a constant without a pass to make it.
-        return replace(expr, args=(_expanded_product(expr.args[1], -1), ir.const(-value.value)))
     if expr.primitive is p.ROUND and _is_masked(value):
         # A pass rounds before it chooses.
         condition, chosen, zero = value.args
@@ -150,9 +143,8 @@ def _expanded(expr: Apply) -> Expr:
 
 
 def _is_masked(expr: Expr) -> bool:
-    return (
-        ir.is_apply(expr, p.SELECT) and expr.args[2] is ir.const(0) and not isinstance(expr.args[1], ir.Const)
-    )
+    """Whether it is a reduction's result or else zero, as a gradient behind a ReLU is."""
+    return ir.is_apply(expr, p.SELECT) and expr.args[2] is ir.const(0) and bool(ir.reductions(expr.args[1:]))
 
 
 def _fits(value: Expr, factor: int) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from accel.compiler.lanes.routine import epilogue
+from accel.compiler.lanes.shared import with_shared_part_first
 from accel.compiler.lanes.tabulate import tabulated
 from accel.compiler.legalise import legalise
 from accel.compiler.memory import Aliases
@@ -50,21 +51,31 @@ def variants(config: EngineConfig, kernel: Kernel, written: Written) -> dict[str
         add("products", "vary", [as_products(config, kernel)])
     add("plain", "tile", [[kernel]])
     if on_array:
+        add("shared part first", "vary", [_with_fewer_passes(config, kernel)])
         add("folded", "tile", foldings(kernel, config.rows))
         add("row phases", "tile", ([each] for each in with_row_phases(kernel, config.columns)))
     return found
 
 
+def _with_fewer_passes(config: EngineConfig, kernel: Kernel) -> tuple[Kernel, Kernel] | None:
+    pair = with_shared_part_first(kernel)
+    if pair is None:
+        return None
+    before, after = (_passes(config, form, Aliases()) for form in (kernel, pair[1]))
+    return pair if after < before else None
+
+
+def _passes(config: EngineConfig, kernel: Kernel, aliases: Aliases) -> int:
+    parts = legalise(kernel, aliases)
+    return sum(len(epilogue(part, config.alu, array=suits_array(config, part)).steps) for part in parts)
+
+
 def with_fewest_passes(config: EngineConfig, kernel: Kernel, aliases: Aliases) -> Kernel:
     """With a table, if that spares passes which take longer than it does to load."""
-
-    def passes(form: Kernel) -> int:
-        parts = legalise(form, aliases)
-        return sum(len(epilogue(part, config.alu, array=suits_array(config, part)).steps) for part in parts)
-
     other = tabulated(kernel) if math.prod(kernel.shape) > TABLE_WORDS * config.lanes else None
-    has_room = other is not None and len(other.tables) <= config.tables
-    return other if other and has_room and passes(other) < passes(kernel) else kernel
+    if other is None or len(other.tables) > config.tables:
+        return kernel
+    return other if _passes(config, other, aliases) < _passes(config, kernel, aliases) else kernel
 
 
 def halves(kernel: Kernel) -> tuple[Kernel, Kernel]:

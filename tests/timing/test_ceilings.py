@@ -15,9 +15,9 @@ from tests.support.manual import ROOT
 ENGINES = ("de2i150", "large")
 
 SEEDED = {
-    "isa-step": (1_770_017, 849_709),
-    "isa-step:bits=8": (1_852_064, 876_208),
-    "isa-step:inputs=200,units=200,batch=3000": (3_884_674, 1_320_225),
+    "isa-step": (1_770_017, 812_611),
+    "isa-step:bits=8": (1_852_064, 835_241),
+    "isa-step:inputs=200,units=200,batch=3000": (3_884_674, 1_163_353),
     "matmul": (1_450_910, 723_311),
     "conv:bits=8": (9_921, 6_498),
     "conv": (12_214, 6_694),
@@ -26,8 +26,8 @@ SEEDED = {
     "extrema": (2_058_312, 1_017_573),
     "attention": (1_510_190, 774_394),
     "dense-code:size=48": (1_377_284, 653_467),
-    "sparse-code": (1_107_191, 499_888),
-    "dictionary-step": (1_119_523, 509_107),
+    "sparse-code": (1_107_191, 483_188),
+    "dictionary-step": (1_119_523, 496_829),
     "predictor-step": (1_154_990, 518_877),
     "flow": (1_383_591, 793_114),
     "flow:method=quotient": (12_307_447, 8_629_700),

@@ -14,7 +14,7 @@ from accel.compiler.tiling.contraction import ColumnChoice, Contraction, panel_b
 from accel.compiler.tiling.footprint import Footprint
 from accel.compiler.tiling.grid import Span, parts
 from accel.compiler.tiling.transfers import spans
-from accel.engine.commands import WORD_BYTES
+from accel.engine.commands import LANE_DELAY, WORD_BYTES
 from accel.engine.config import EngineConfig
 from accel.ir.placement import ceil_div
 
@@ -27,8 +27,8 @@ TILE_CHANGE = 0.25
 UNHIDDEN = 0.25
 """A rule of thumb: the share of a constant's first load that adds to a kernel that the port limits."""
 
-TRANSPOSING = 1.02
-"""A rule of thumb: results that are stored across the rows leave in short bursts, which hold up loads."""
+ACROSS, REDUCED = 1.02, 1.05
+"""Rules of thumb: results hold up loads if they leave across the rows, or in smaller subtiles than fit."""
 
 PANEL_COMMANDS = 3
 """A load, a matrix command and a drain."""
@@ -59,6 +59,7 @@ class Estimate:
         tile: tuple[int, ...],
         span: Span,
         subtile: tuple[int, int],
+        is_reduced: bool,
     ) -> None:
         self.config, self.choice, self.tile = config, choice, tile
         shape, rank = work.shape, len(work.shape)
@@ -102,14 +103,21 @@ class Estimate:
         self.chunk_compute = tiles * max(depth, drain + TILE_CHANGE)
         # While later passes run, the array can finish one tile but no more.
         self.later_passes = subtiles * max(lanes - subtile[0] * subtile[1] / config.lanes - depth, 0)
+        if is_reduced:
+            self.later_passes = max(self.later_passes, subtiles * (lanes + LANE_DELAY) - self.chunk_compute)
         self.compute = self.chunks * self.chunk_compute + self.later_passes
         self.epilogue_port = subtiles * port
         self.tail = lanes + port
         is_across = config.stores_transpose and choice.rows.of(work.kernel.writes[0].strides, 0)[1] == 1
-        self.handicap = TRANSPOSING if is_across else 1
+        self.handicap = REDUCED if is_reduced else ACROSS if is_across else 1
         self.early_port = work.adds_early * subtiles * subtile[0] * subtile[1] * 2 / config.port_bytes
         least_port = self.groups * (self.b_once + self.epilogue_port)
         self.least_cycles = max(self.groups * self.compute + self.b_load, least_port) + self.tail
+
+    def may_gain_from_reducing(self, fewest_cycles: float) -> bool:
+        """Whether a smaller subtile, whose later passes the array need not wait for, could take less."""
+        least = REDUCED * self.groups * self.chunks * self.chunk_compute
+        return least < min(fewest_cycles, self.groups * self.compute)
 
     def panel_slots(self, rows: int) -> int:
         """How many panels of this height `A` holds."""

@@ -157,22 +157,26 @@ class _Search(Contraction):
         hidden = depth * config.lanes // max(len(routine.steps) - 1, 1)
         small = [max(hidden, config.multipliers) * times for times in (1, 2)]
         limits = [most, *(min(most, each) for each in small[: len(routine.steps) - 1])]
-        for subtile in dict.fromkeys(self._subtile(choice, span, height, limit) for limit in limits):
-            if subtile is not None:
+        chosen = chunk | self.block(choice)
+        tile = tuple(chosen.get(axis, 1) for axis in range(len(self.extents)))
+        tried: list[tuple[int, int]] = []
+        for limit in limits:
+            subtile = self._subtile(choice, span, height, limit)
+            if subtile is None or subtile in tried:
+                continue
+            estimate = Estimate(config, self, choice, layout, tile, span, subtile, is_reduced=bool(tried))
+            tried.append(subtile)
+            if estimate.least_cycles < self.fewest_cycles:
                 free = room - temporaries * subtile[0] * subtile[1]
-                yield from self._with_subtile(choice, chunk, layout, span, subtile, free)
+                yield from self._with_subtile(estimate, layout, span, subtile, free)
+            if not estimate.may_gain_from_reducing(self.fewest_cycles):
+                return
 
     def _with_subtile(
-        self,
-        choice: ColumnChoice,
-        chunk: dict[int, int],
-        layout: Footprint,
-        span: Span,
-        subtile: tuple[int, int],
-        free: int,
+        self, estimate: Estimate, layout: Footprint, span: Span, subtile: tuple[int, int], free: int
     ) -> Iterator[ArrayTiling]:
         """`free` words in each half of the sums are left for partial sums."""
-        config, routine = self.config, self.routine
+        config, routine, choice, chunk = self.config, self.routine, estimate.choice, estimate.chunk
         height, depth = math.prod(choice.rows.of(self.shape, 1)), math.prod(chunk.values())
         tallest = round_up(height, config.rows)
         if depth < self.depth:
@@ -181,8 +185,6 @@ class _Search(Contraction):
             if 2 * in_half < layers:
                 return
             tallest = min(tallest, 2 * in_half // layers * config.rows)
-        chosen = chunk | self.block(choice)
-        tile = tuple(chosen.get(axis, 1) for axis in range(len(self.extents)))
         fitting = config.a_words // panel_layout(config, choice.a, choice.rows, chunk, 1)[1]
         padding = 0 if choice.a.buffer.role == "constant" else 1
         # Heights in array tiles: so that `A` holds two panels, so that it holds three, and a short one.
@@ -190,9 +192,6 @@ class _Search(Contraction):
             min(max((fitting // copies - padding) // config.rows, 1), self.longest_loop) for copies in (2, 3)
         ]
         panels.append(min(max(1, SHORT_PANEL_CYCLES * config.columns // (span.length * depth)), panels[0]))
-        estimate = Estimate(config, self, choice, layout, tile, span, subtile)
-        if estimate.least_cycles >= self.fewest_cycles:
-            return
         for panel in sorted({count * config.rows for count in panels}):
             # The rows whose panels all stay in `A`, for every chunk.
             resident = estimate.panel_slots(min(panel, height)) // estimate.chunks * panel
@@ -211,7 +210,7 @@ class _Search(Contraction):
                     routine=routine,
                     rows=choice.rows,
                     columns=choice.columns,
-                    tile=tile,
+                    tile=estimate.tile,
                     subtile=subtile,
                     cycles=cycles,
                     a=choice.a,
