@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
+from accel.compiler.memory import stored_bytes
 from accel.compiler.rewrites.forms import Change, Forms
 from accel.compiler.rewrites.forwarding import redirected
 from accel.engine.config import EngineConfig
@@ -15,10 +16,12 @@ from accel.ir.splitting import split_out
 
 
 def second_copies(forms: Forms, config: EngineConfig) -> Iterator[Change]:
-    """The readers of a plain copy read one with a border instead."""
+    """The readers of a plain copy read one with a border instead, unless it could stay on chip."""
     for temporary in forms.temporaries():
         writer, store, plain = temporary.writer, temporary.store, temporary.buffer
-        for other in writer.stores if plain.fill is None else ():
+        if plain.fill is not None or stored_bytes(plain) <= config.local_bytes:
+            continue
+        for other in writer.stores:
             buffer = other.view.buffer
             is_twin = other is not store and other.value is store.value
             is_alike = (buffer.low, buffer.high) == (plain.low, plain.high)

@@ -46,7 +46,7 @@ def rewritten(program, rules):
     """The program with every change that the rules propose, and how many those were."""
     forms, count = Forms(program.steps), 0
     for rule in rules:
-        for change in rule(forms, PRESETS["edge"]):
+        for change in rule(forms, PRESETS["edge"].replace(local_bytes=0)):
             forms.apply(change)
             count += bool(change)
 
