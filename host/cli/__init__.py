@@ -21,7 +21,6 @@ import typer
 from accel.errors import AccelError, InputWarning, PluginError
 from accel.host import registry
 from accel.host.cli.outputs import claim_outputs
-from accel.host.cli.values import convert_plainly
 from accel.version import __version__
 
 SECONDS_WITHOUT_COLLECTING = 0.3
@@ -73,7 +72,6 @@ def _add(app: typer.Typer, entry: registry.Entry, subcommand: str | None = None)
         with entry.blaming_plugin():
             typer.main.get_command(add_to(typer.Typer()))
     claim_outputs(add_to(app))
-    convert_plainly(app)
 
 
 def _reduced(group: typer.Typer, name: str | None) -> typer.Typer:
