@@ -101,8 +101,7 @@ def quantise(
         raise InputError("calibration needs at least one sample")
     for sample in given:
         computation.check_sample(sample)
-    work = work_of(computation.all_tensors) or 1
-    is_large = work >= SMALL_WORK
+    is_large = work_of(computation.all_tensors) >= SMALL_WORK
     wild: tuple[int, ...] = ()
     if is_large and any(map(multiply_adds, computation.all_tensors)):
         given, wild = sampling.without_wild(computation, given, numbers or range(len(given)))
@@ -111,12 +110,7 @@ def quantise(
     for name, tensor in computation.inputs.items():
         if (is_blank or not bits) and not sizes[name].any() and stated_format(tensor) is None:
             raise InputError(f"'{name}' is 0 in every sample; give real values, or a format")
-    count = int(np.clip(JUDGING_WORK / work, *JUDGED_SAMPLES))
-    judged = (
-        given[:count]
-        if computation.states
-        else [given[i] for i in sampling.representative(sizes, len(given), count)]
-    )
+    judged = judged_samples(computation, given, sizes)
 
     def searching(width: int | None) -> Search:
         return Search(Calibration(_prepared(computation, given, width), given, width), judged, floor)
@@ -133,6 +127,16 @@ def quantise(
     verdict = search.finish()
     program = guards.guarded(verdict, sizes, 10 ** (-floor / 20))
     return Quantised(program, verdict.design, verdict.snr_db, len(judged), wild)
+
+
+def judged_samples(
+    computation: Computation, given: Sequence[Sample], sizes: dict[str, np.ndarray]
+) -> Sequence[Sample]:
+    """As many as the work allows. `sizes` are the samples' peaks."""
+    count = int(np.clip(JUDGING_WORK / (work_of(computation.all_tensors) or 1), *JUDGED_SAMPLES))
+    if computation.states:
+        return given[:count]
+    return [given[i] for i in sampling.representative(sizes, len(given), count)]
 
 
 def for_stream(computation: Computation, frames: Sequence[Sample]) -> Program:

@@ -126,7 +126,7 @@ class Search:
         """The cheapest operations to raise, so that what is left of the error would meet the goal."""
         shares = self._blamed(verdict, max(self.goal, verdict.score + MARGIN_DB))
         levels = {x: level for x in shares if (level := verdict.design.next_level(x))}
-        costs = {x: _cost_of_raising(x, verdict.design.level(x), level) for x, level in levels.items()}
+        costs = {x: cost_of_raising(x, verdict.design.level(x), level) for x, level in levels.items()}
 
         def share_allowed(score: float) -> float:
             return float(10 ** (max(verdict.score - score, -FARTHEST_AIM_DB) / 10))
@@ -157,7 +157,7 @@ class Search:
         )
 
 
-def _cost_of_raising(tensor: Tensor, old: int, level: int) -> int:
+def cost_of_raising(tensor: Tensor, old: int, level: int) -> int:
     if level == FLOATING:
         return 3 * multiply_adds(tensor) + FLOATING_WORK * sum(x.size for x in (tensor, *tensor.args))
     lanes = tensor.size * level // OPERAND_BITS

@@ -95,3 +95,14 @@ def classifier(seed=0):
     x = b.Relu(b.Add(b.Conv(y, weights(6, 6, 1, 1), name="pointwise"), x))
     x = b.Flatten(b.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2], name="pool"))
     return b, b.Gemm(x, weights(5, 96), weights(5), transB=1, name="head", output="y")
+
+
+def small_network(folder):
+    """The files of a float network and of its samples. Its output is `y`."""
+    random, b = np.random.default_rng(0), Builder()
+    y = b.input((1, 4, 10, 10))
+    for filters, channels in ((16, 4), (16, 16)):
+        y = b.Relu(b.Conv(y, random.normal(size=(filters, channels, 3, 3)) / np.sqrt(5 * channels)))
+    y = b.Gemm(b.Flatten(y), random.normal(size=(16 * 6 * 6, 10)) / 24, output="y")
+    np.save(folder / "samples.npy", random.uniform(-1, 1, (20, 4, 10, 10)).astype(np.float32))
+    return b.save(folder / "network.onnx", y), folder / "samples.npy"
