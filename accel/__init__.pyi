@@ -96,7 +96,10 @@ from .ir.multiplier import Multiplier as Multiplier
 from .ir.primitives import Primitive as Primitive
 from .ir.program import Program as Program
 from .quantisation.graph import Graph as Graph
+from .quantisation.ladder import Precision as Precision
+from .quantisation.ladder import precisions as precisions
 from .quantisation.report import error_report as error_report
+from .reports.comparison import compare_reports as compare_reports
 from .reports.report import performance_report as performance_report
 from .reports.search.explore import explore as explore
 from .version import __version__ as __version__

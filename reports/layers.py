@@ -32,13 +32,30 @@ def layer_of(kernel: Kernel) -> Layer:
     if total is None:
         is_copy = all(isinstance(value, Load) or not views([value]) for value in kernel.values)
         return Layer("copy" if is_copy else "elementwise", outputs)
-    if total.factors:
-        return _product(kernel, *(factor.view for factor in total.factors))
+    if total.multiplied:
+        return _product(kernel, *(factor.view for factor in total.multiplied))
     if any(_taps(kernel, view) for view in views([total.body])):
         return Layer("pooling", f"{_sizes(total.extents)} to {outputs}")
     return Layer(
         "sum" if total.primitive is ADD else "maximum", f"of {math.prod(total.extents)} to {outputs}"
     )
+
+
+def array_sides(kernel: Kernel) -> tuple[int, int]:
+    """How many outputs share each operand of a sum of products, and so can fill a side of the array."""
+    factors = kernel.reduction and kernel.reduction.multiplied
+    if not factors:
+        return 1, 1
+    left, right = (factor.view for factor in factors)
+    return math.prod(_extents(kernel, left, apart_from=right)), math.prod(
+        _extents(kernel, right, apart_from=left)
+    )
+
+
+def _extents(kernel: Kernel, view: View, apart_from: View) -> list[int]:
+    """Of the output's axes along which only one of two views moves."""
+    axes = zip(kernel.shape, view.strides, apart_from.strides)
+    return [extent for extent, own, other in axes if own and not other]
 
 
 def _product(kernel: Kernel, left: View, right: View) -> Layer:
@@ -47,15 +64,9 @@ def _product(kernel: Kernel, left: View, right: View) -> Layer:
         (left, right), key=lambda view: (view.buffer.role != "constant", len(_taps(kernel, view)))
     )
     extents, rank = kernel.extents, len(kernel.shape)
-
-    def moving(in_weights: bool, in_data: bool) -> list[int]:
-        wanted = (in_weights, in_data)
-        return [extents[i] for i in range(rank) if (weights.strides[i] != 0, data.strides[i] != 0) == wanted]
-
-    filters, groups, places = (
-        math.prod(moving(True, False)),
-        math.prod(moving(True, True)),
-        moving(False, True),
+    filters, places = math.prod(_extents(kernel, weights, data)), _extents(kernel, data, weights)
+    groups = math.prod(
+        extent for extent, *steps in zip(kernel.shape, weights.strides, data.strides) if all(steps)
     )
     taps = [extents[axis] for axis in _taps(kernel, data)]
     depth = math.prod(extents[rank:]) // math.prod(taps)

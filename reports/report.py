@@ -7,23 +7,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from accel.compiler.image import compile_program
+from accel.compiler.image import Image, compile_program
 from accel.engine.commands import WORD_BYTES, Unit
 from accel.engine.config import EngineConfig
 from accel.engine.registers import Activity
 from accel.errors import InputError
 from accel.hdl.boards.board import Board
 from accel.ir.program import Program, kernels
+from accel.quantisation.ladder import GIVEN, in_bytes
+from accel.quantisation.result import Quantised
 from accel.reports.arguments import paired, require_work
 from accel.reports.energy import load_energy_table
 from accel.reports.energy.engine import engine_bill
 from accel.reports.layers import layer_of
 from accel.reports.resources import predict_blocks, predict_resources
 from accel.reports.search import advice
-from accel.reports.search.space import doublings
-from accel.reports.search.trials import Trials, cropped
+from accel.reports.search.trials import Job, Trials, cropped
 from accel.reports.system import memory_model, system_times
 from accel.timing import MemoryModel, Prediction, predict
 from accel.timing.prediction import TRAFFIC
@@ -53,6 +52,7 @@ def performance_report(
     board: str | Path | Board | None = None,
     *,
     useful: Mapping[str, float] | None = None,
+    precision: Quantised | None = None,
     advise: bool = True,
     host_seconds: float | None = None,
     prepare_seconds: float | None = None,
@@ -68,13 +68,14 @@ def performance_report(
         board: A board's name, its TOML or Python file, or a `Board`. By default, the engine's namesake, or
             else `de2i150`.
         useful: A target's `useful`: by kernel, the share of its multiply-adds that count towards utilisation.
-        advise: Also predict each doubling of a part of the engine, to say which would help most.
+        precision: A target's `precision`, with which the advice can try a network at 8 bits.
+        advise: Also predict a batch, and each doubling of a part of the engine, to say what would help most.
         host_seconds: The host's measured time for a run without the engine, in place of the board's assumed
             rate.
         prepare_seconds: Likewise, its time to prepare a run's inputs.
         energy_table: A TOML file or a mapping, whose figures replace the default prices of energy.
         samples: How many samples a run of the program takes.
-        workers: Further processes for the doublings, on Linux.
+        workers: Further processes for the advice, on Linux.
 
     Returns:
         What `accel report --json` predicts, as plain data. `summary` is a sentence on what limits the design.
@@ -96,32 +97,8 @@ def performance_report(
     table = load_energy_table(energy_table)
     if type(samples) is not int or samples < 1:
         raise InputError(f"samples must be a whole number from 1 up, not {samples!r}")
-    options = doublings(config) if advise else {}
-    part, shares = cropped(program)
-    # A cropped program is tried on this engine too, and only the ratios are used.
-    tried = list(options.values())
-    if options and part is not program:
-        tried.insert(0, config)
-    memory = memory_model(board, config)
-    # A small program compiles so quickly that a worker can predict it on the board's memory meanwhile.
-    for_worker = [(config, memory)] if workers and part is program and memory != MemoryModel() else []
-    if workers > 1 and part is not program:
-        # The whole program takes longer than all the trials, so it keeps a core.
-        workers -= 1
-    with Trials([part], config.own_additions, min(workers, len(for_worker) + len(tried))) as trials:
-        results = trials.run([*for_worker, *((each, None) for each in tried)])
-        image = compile_program(program, config)
-        prediction = predict(image)
-        if for_worker:
-            trial = next(results)
-            assert not isinstance(trial, str), "it has just compiled here"
-            on_board = int(trial[0].sum())
-        else:
-            on_board = (prediction if memory == MemoryModel() else predict(image, memory)).cycles
-        scale = np.ones(len(shares))
-        if len(tried) > len(options):
-            scale = prediction.causes.sum(1) / np.maximum(next(results)[0], 1)
-        changes = advice.ranked_changes(config, options, results, scale, prediction.cycles, board)
+    tried = advice.Advice(program, config, in_bytes(precision), samples) if advise else None
+    image, prediction, on_board, changes = _predicted(program, config, board, tried, workers)
 
     layers = _layers(program, config, prediction, useful or {})
     total = _figures(config, sum(layer["macs"] for layer in layers), prediction, slice(None))
@@ -151,7 +128,7 @@ def performance_report(
         "summary": sentence,
         "limit": limit,
         "changes": changes,
-        "changes_cropped": bool(changes) and part is not program,
+        "changes_cropped": bool(tried and tried.is_cropped),
         "multipliers": config.multipliers,
         "peak_macs": config.multipliers,
         "layers": layers,
@@ -166,6 +143,32 @@ def performance_report(
         "board": board.figures,
         "basis": dict.fromkeys(PREDICTED, "predicted"),
     }
+
+
+def _predicted(
+    program: Program, config: EngineConfig, board: Board, tried: advice.Advice | None, workers: int
+) -> tuple[Image, Prediction, int, list[dict[str, Any]]]:
+    """The image, its prediction, its cycles on the board's memory and the changes, which workers try."""
+    memory, jobs = memory_model(board, config), tried.jobs if tried else []
+    # A small program compiles so quickly that a worker can predict it on the board's memory meanwhile.
+    is_small = cropped(program)[0] is program
+    for_worker = [Job(GIVEN, config, memory)] if workers and is_small and memory != MemoryModel() else []
+    if workers > 1 and not is_small:
+        # The whole program takes longer than all the trials, so it keeps a core.
+        workers -= 1
+    forms = tried.forms if tried else {GIVEN: [program]}
+    with Trials(forms, config.own_additions, min(workers, len(for_worker) + len(jobs))) as trials:
+        results = trials.run([*for_worker, *jobs])
+        image = compile_program(program, config)
+        prediction = predict(image)
+        if for_worker:
+            trial = next(results)
+            assert not isinstance(trial, str), "it has just compiled here"
+            on_board = int(trial[0].cycles.sum())
+        else:
+            on_board = (prediction if memory == MemoryModel() else predict(image, memory)).cycles
+        changes = tried.ranked(results, prediction.causes.sum(1), board) if tried else []
+    return image, prediction, on_board, changes
 
 
 def _figures(config: EngineConfig, macs: int, prediction: Prediction, rows: slice) -> dict[str, Any]:

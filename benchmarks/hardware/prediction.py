@@ -131,7 +131,13 @@ def rows(data: Path, peer: str | None) -> Iterator[list[object]]:
             "`report`, speed signs at 1080p, `--no-advice`": ["report", network, "--no-advice"],
             "`report`, speed signs at 1080p, with its page": ["report", network, "-o", page],
             "`report`, ResNet-8, with its page": ["report", resnet, "-o", page],
-            "`explore`, 200 designs for ResNet-8 on `de2i150`": ["explore", resnet, "--board=de2i150"],
+            "`explore`, 200 designs for ResNet-8 on `de2i150`": [
+                "explore",
+                resnet,
+                "--board=de2i150",
+                "--designs=200",
+                "--no-dataflow",
+            ],
         }
         for name, arguments in jobs.items():
             run = typical if PRODUCT in arguments else measured

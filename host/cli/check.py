@@ -68,6 +68,8 @@ def check(
 
 def _cycles(profile: Sequence[KernelProfile], target: Target, multipliers: int, total: int) -> dict[str, Any]:
     """The run's figures and each layer's, under the keys that a report predicts them by."""
+    from accel.ir.program import kernels as kernels_of
+    from accel.reports.layers import layer_of
 
     def figures(kernels: Sequence[KernelProfile], cycles: int) -> dict[str, Any]:
         macs = sum(round(kernel.macs * target.useful.get(kernel.name, 1)) for kernel in kernels)
@@ -79,20 +81,27 @@ def _cycles(profile: Sequence[KernelProfile], target: Target, multipliers: int, 
             "stalls": {cause: sum(kernel.stalls[cause] for kernel in kernels) for cause in causes},
         }
 
-    layers = [{"name": kernel.name} | figures([kernel], kernel.cycles or 0) for kernel in profile]
+    labels = (layer_of(kernel).label for kernel, _ in kernels_of(target.program.steps))
+    layers = [
+        {"name": kernel.name, "label": label} | figures([kernel], kernel.cycles or 0)
+        for kernel, label in zip(profile, labels, strict=True)
+    ]
     return figures(profile, total) | {"multipliers": multipliers, "peak_macs": multipliers, "layers": layers}
 
 
 def cycle_table(result: Mapping[str, Any]) -> str:
     """Where the cycles of each layer go, whether simulated or predicted."""
-    from accel.reports.output.text import brief
+    from accel.reports.output.text import layer_title, slowest
 
+    layers = result["layers"]
+    shown = {f"{number:>{len(str(len(layers)))}} {layer_title(row)}": row for number, row in slowest(layers)}
     rows = [
-        [brief(row["name"]), row["cycles"], row["macs"], f"{row['utilization']:.1%}", *row["stalls"].values()]
-        for row in [*result["layers"], {**result, "name": "total"}]
+        [title, row["cycles"], row["macs"], f"{row['utilization']:.1%}", *row["stalls"].values()]
+        for title, row in (shown | {"total": result}).items()
     ]
+    heading = "layer" if len(shown) == len(layers) else f"the slowest of {len(layers)} layers"
     causes = [f"on {cause}" for cause in result["stalls"]]
-    return common.table(["layer", "cycles", "multiply-adds", "utilisation", *causes], rows)
+    return common.table([heading, "cycles", "multiply-adds", "utilisation", *causes], rows)
 
 
 def sim(

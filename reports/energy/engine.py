@@ -22,13 +22,14 @@ def engine_bill(image: Image, events: Mapping[str, np.ndarray], table: EnergyTab
     config, bill = image.config, Bill(table, len(image.tilings))
     accesses = {name: table.access(bits, bits * depth) for name, (bits, depth) in _banks(config).items()}
     lane = table.multiply(VALUE_BITS, FACTOR_BITS) + table.add(VALUE_BITS)
+    ratio = _multiplier_ratio(config)
     for name, counts in events.items():
         place = name.rpartition("_")[0]
         for layer, count in enumerate(counts.tolist()):
             if name == "multiply_add":
                 left, right = _operand_bits(config, image.tilings[layer])
                 price = _multiply_add(config, table, left, right)
-                bill.charge("arithmetic", f"{name}_{left}x{right}", layer, count, price)
+                bill.charge("arithmetic", f"{name}_{left}x{right}", layer, count, price, ratio)
             elif name == "lane_operation":
                 bill.charge("arithmetic", name, layer, count, lane)
             elif place == "port":
@@ -36,6 +37,15 @@ def engine_bill(image: Image, events: Mapping[str, np.ndarray], table: EnergyTab
             else:
                 bill.charge("memories", name, layer, count, accesses[place])
     return bill
+
+
+def _multiplier_ratio(config: EngineConfig) -> float:
+    """Amaranth takes a while to import, and only a user's multiplier needs it."""
+    if config.multiplier is None:
+        return 1.0
+    from accel.hdl.additions import multiplier_energy_ratio
+
+    return multiplier_energy_ratio(config)
 
 
 def _operand_bits(config: EngineConfig, tilings: Sequence[Tiling]) -> list[int]:

@@ -36,12 +36,22 @@ class Axis:
         return ticks
 
 
+class LinearAxis(Axis):
+    def at(self, value: float) -> float:
+        return round(100 * (value - self.low) / (self.high - self.low), 2)
+
+    @property
+    def ticks(self) -> list[float]:
+        step = next(each for each in (1, 2, 5, 10, 20, 50, 100) if (self.high - self.low) / each < MOST_TICKS)
+        return [step * count for count in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
+
+
 def roofline(report: Mapping[str, Any]) -> dict[str, Any] | None:
     """Multiply-adds a cycle against multiply-adds a byte, for the layers that have any."""
     points = [
         {
             "number": number,
-            "name": layer["name"],
+            "name": layer["label"],
             "x": layer["macs"] / max(sum(layer["traffic"].values()), 1),
             "y": layer["macs"] / max(layer["cycles"], 1),
         }
@@ -62,17 +72,27 @@ def roofline(report: Mapping[str, Any]) -> dict[str, Any] | None:
     }
 
 
-def pareto(designs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Cycles against size in per cent, with the front as a staircase."""
-    front = sorted((100 * design["size"], design["cycles"]) for design in designs if design["pareto"])
-    line = front[:1]
-    for size, cycles in front[1:]:
-        line += [(size, line[-1][1]), (size, cycles)]
-    return {
-        "x": Axis.around((100 * design["size"] for design in designs), 1.08),
-        "y": Axis.around((design["cycles"] for design in designs), 1.15),
-        "line": line,
+def fronts(designs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Cycles against each of the other figures that is known, with the best trade as a staircase."""
+    sides = {
+        "size: the mean share of the board's limits, in per cent": [100 * x["size"] for x in designs],
+        "energy a run, in microjoules": [1e6 * x["energy"] for x in designs],
+        "accuracy: signal to noise, in dB": [x["snr_db"] for x in designs],
     }
+    cycles, charts = [design["cycles"] for design in designs], []
+    for label, values in sides.items():
+        is_accuracy = label.startswith("accuracy")
+        if None in values or (min(values) <= 0 and not is_accuracy):
+            continue
+        line: list[tuple[float, float]] = []
+        for x, y in sorted(zip(values, cycles), key=lambda at: (-at[0] if is_accuracy else at[0], at[1])):
+            if not line or y < line[-1][1]:
+                line += [(x, line[-1][1]), (x, y)] if line else [(x, y)]
+        across = LinearAxis(min(values) - 2, max(values) + 2) if is_accuracy else Axis.around(values, 1.08)
+        charts.append(
+            {"label": label, "values": values, "x": across, "y": Axis.around(cycles, 1.15), "line": line}
+        )
+    return charts
 
 
 def area(shares: Sequence[float]) -> str:

@@ -21,9 +21,16 @@ def check_outputs(paths: Sequence[Path], suffixes: Sequence[str], inputs: Iterab
         refuse_overwriting(path, sources)
 
 
-def write_outputs(paths: Sequence[Path], formats: Mapping[str, Callable[[], str]]) -> None:
-    """No file is replaced until all are written."""
+def write_outputs(
+    paths: Sequence[Path],
+    formats: Mapping[str, Callable[[], str]],
+    writers: Mapping[str, Callable[[Path], None]] | None = None,
+) -> None:
+    """`formats` give text, and `writers` write a file. No file is replaced until all are written."""
     with ExitStack() as stack:
         for path in paths:
-            content = formats[path.suffix.lower()]()
-            stack.enter_context(replacing(path)).write_text(content, encoding="utf-8")
+            suffix, scratch = path.suffix.lower(), stack.enter_context(replacing(path))
+            if writers and suffix in writers:
+                writers[suffix](scratch)
+            else:
+                scratch.write_text(formats[suffix](), encoding="utf-8")

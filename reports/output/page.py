@@ -31,11 +31,18 @@ def _render(template: str, **values: Any) -> str:
             text.describe,
             text.printable,
             text.brief,
+            text.joules,
+            text.design_name,
+            text.layer_title,
+            text.slowest,
+            text.most_changed,
+            text.compared,
             charts.area,
         )
     }
-    environment.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format}
+    environment.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format, "zip": zip}
     environment.globals |= {"names": NAMES, "version": __version__}
+    environment.globals |= {"many_layers": text.MANY_LAYERS, "few_layers": text.FEW_LAYERS}
     return environment.get_template(template).render(values)
 
 
@@ -44,4 +51,10 @@ def report_page(report: Mapping[str, Any]) -> str:
 
 
 def exploration_page(result: Mapping[str, Any]) -> str:
-    return _render("explore.html", result=result, chart=charts.pareto(result["designs"]))
+    designs = sorted(result["designs"] + result["dataflow"], key=lambda design: design["cycles"])
+    notes = text.alternatives(result)
+    return _render("explore.html", result=result, designs=designs, charts=charts.fronts(designs), notes=notes)
+
+
+def comparison_page(result: Mapping[str, Any]) -> str:
+    return _render("compare.html", result=result)

@@ -4,10 +4,18 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterator, Mapping, Sequence
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from accel.reports.search.advice import NAMES, WORTHWHILE
+
 LONGEST_NAME = 36
+PLAIN_NAME = 20
+"""A longer name is taken to be an exporter's, which says less than a layer's kind and shape."""
+MANY_LAYERS, FEW_LAYERS = 30, 10
+"""Of more layers than the first, a summary shows only as many as the second."""
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -16,6 +24,13 @@ def duration(seconds: float) -> str:
         if seconds >= scale * 0.9995:
             return f"{number(seconds / scale)} {unit}"
     return f"{number(seconds / 1e-6)} us"
+
+
+def joules(value: float) -> str:
+    for unit, scale in (("J", 1.0), ("mJ", 1e-3), ("uJ", 1e-6)):
+        if value >= scale * 0.9995:
+            return f"{number(value / scale)} {unit}"
+    return f"{number(value / 1e-9)} nJ"
 
 
 def number(value: float) -> str:
@@ -39,6 +54,74 @@ def size(count: float) -> str:
 
 def describe(engine: Mapping[str, int]) -> str:
     return "{rows} x {columns} array, {lanes} lanes, {port_bits}-bit port".format_map(engine)
+
+
+def design_name(design: Mapping[str, Any]) -> str:
+    if engine := design["engine"]:
+        return describe(engine)
+    return f"dataflow, a run every {design['interval_cycles']:,} cycles"
+
+
+def alternatives(result: Mapping[str, Any]) -> list[str]:
+    """Sentences on the designs that beat a search's choice but were not allowed, or were not there."""
+    choice, lines = result["choice"], []
+    key = "cycles" if result["wanted"]["goal"] == "latency" else "energy"
+    better = [
+        design
+        for design in sorted(result["designs"] + result["dataflow"], key=lambda design: design[key])
+        if design["pareto"] and design[key] < choice[key] * (1 - WORTHWHILE)
+    ]
+    as_accurate = [x for x in better if (x["snr_db"] or 0) >= (result["wanted"]["min_snr"] or -math.inf)]
+    for design in as_accurate[:1]:
+        name = "An engine" if design["engine"] else "A dataflow design"
+        lines.append(
+            f"{name} saves {1 - design[key] / choice[key]:.0%} of the {key}; allow it with --hardware any."
+        )
+    for design in [x for x in better if x["hardware"] == choice["hardware"]][:1]:
+        lines.append(
+            f"The precision '{design['precision']}' saves {1 - design[key] / choice[key]:.0%} of the {key}; "
+            f"allow it with --min-snr {math.floor(design['snr_db'])}."
+        )
+    return lines + [f"No dataflow designs: {note}." for note in [result["dataflow_note"]] if note]
+
+
+def layer_title(layer: Mapping[str, Any]) -> str:
+    """Its kind and shape, after its name if a person seems to have chosen that."""
+    name = printable(layer["name"])
+    is_plain = len(name) <= PLAIN_NAME and not re.search(r"\.py:\d+$", name)
+    return f"{name}: {layer['label']}" if is_plain else layer["label"]
+
+
+def slowest(layers: Sequence[Mapping[str, Any]]) -> list[tuple[int, Mapping[str, Any]]]:
+    """With their numbers: all of a few layers, or the slowest of many."""
+    numbered = list(enumerate(layers, 1))
+    if len(layers) <= MANY_LAYERS:
+        return numbered
+    return sorted(numbered, key=lambda each: -each[1]["cycles"])[:FEW_LAYERS]
+
+
+def most_changed(rows: Sequence[Mapping[str, Any]], count: int) -> list[Mapping[str, Any]]:
+    return sorted(rows, key=lambda row: -abs((row["first"] or 0) - (row["second"] or 0)))[:count]
+
+
+def compared(rows: Sequence[Mapping[str, Any]], *, are_figures: bool = False) -> list[list[str]]:
+    """The rows of a comparison in words."""
+    whole = "{:,.0f}".format
+    figures: dict[str, tuple[str, Callable[[float], str]]] = {
+        "per_second": ("samples a second", number),
+        "energy": ("energy a sample", joules),
+        "watts": ("power", lambda watts: f"{number(watts)} W"),
+        "cycles": ("cycles a run", whole),
+        "samples": ("samples a run", whole),
+        "utilization": ("utilisation", "{:.1%}".format),
+        **{name: (words, whole) for name, words in NAMES.items()},
+    }
+    cells = []
+    for row in rows:
+        name, shown = figures[row["name"]] if are_figures else (printable(row["name"]), whole)
+        values = ["-" if row[side] is None else shown(row[side]) for side in ("first", "second")]
+        cells.append([name, *values, "-" if row["ratio"] is None else f"{row['ratio']:,.2f}x"])
+    return cells
 
 
 def printable(name: str) -> str:
@@ -73,6 +156,7 @@ def to_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     flat = [dict(_flattened(row)) for row in rows]
     result = io.StringIO()
     writer = csv.writer(result, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow(map(_cell, flat[0]))
-    writer.writerows(map(_cell, row.values()) for row in flat)
+    columns = dict.fromkeys(key for row in flat for key, value in row.items() if value is not None)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in flat)
     return result.getvalue()

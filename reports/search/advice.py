@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from accel.engine.config import EngineConfig
 from accel.hdl.boards.board import Board
+from accel.ir.batching import batched, is_batchable
+from accel.ir.program import Program, kernels
+from accel.quantisation.ladder import GIVEN
 from accel.reports.resources import predict_resources
-from accel.reports.search.trials import Trial
+from accel.reports.search.space import doublings
+from accel.reports.search.trials import LARGEST_WHOLE, Job, Trial, cropped, rough_cycles
 
 BUSY = 0.5
 """A part that works for less of the time than this is not what limits the design."""
@@ -19,6 +23,10 @@ WELL_FILLED = 0.6
 """If a busy array uses less than this share of its multipliers, its shape is the limit."""
 WORTHWHILE = 0.02
 """The share of cycles that a change must save to stand out from the model's error."""
+
+BATCH, SMALL_BATCH = 16, 4
+"""The second is tried where the first would take long to predict."""
+IN_BYTES = "8 bits"
 
 NAMES = {
     "luts": "LUTs",
@@ -53,32 +61,72 @@ def limit(config: EngineConfig, busy: Mapping[str, float], utilization: float) -
     return part, clauses[part]
 
 
-def ranked_changes(
-    config: EngineConfig,
-    options: Mapping[str, EngineConfig],
-    trials: Iterable[Trial],
-    scale: np.ndarray,
-    cycles: int,
-    board: Board,
-) -> list[dict[str, Any]]:
-    """The changes that can run the program, best first. `scale` takes a trial's kernels to full size."""
-    rows = []
-    for (description, option), trial in zip(options.items(), trials):
-        if isinstance(trial, str):
-            continue
-        resources, after = predict_resources(option, board.family), round(trial[0] @ scale)
-        settings = dataclasses.asdict(option).items() - dataclasses.asdict(config).items()
-        rows.append(
-            {
-                "change": description,
-                "settings": dict(sorted(settings)),
-                "cycles": after,
-                "saving": 1 - after / cycles,
-                "resources": resources,
-                "exceeds": board.exceeded(option, resources),
-            }
-        )
-    return sorted(rows, key=lambda row: row["cycles"])
+class Change(NamedTuple):
+    """Another engine, or another form of the program. A run of that form does `batch` of the program's."""
+
+    description: str
+    config: EngineConfig
+    form: str = GIVEN
+    batch: int = 1
+
+
+class Advice:
+    """The changes to try for a program on an engine. Large programs are tried in part.
+
+    `in_bytes` is the program at 8 bits, if it has such a form.
+    """
+
+    def __init__(
+        self, program: Program, config: EngineConfig, in_bytes: Program | None, samples: int
+    ) -> None:
+        self.config, self._parts = config, {GIVEN: cropped(program)}
+        part, shares = self._parts[GIVEN]
+        self.is_cropped = part is not program
+        self.changes = [Change(*each) for each in doublings(config).items()]
+        if samples == 1 and is_batchable(program) and _has_weights(program):
+            batch = BATCH if BATCH * rough_cycles(part) <= LARGEST_WHOLE else SMALL_BATCH
+            self._parts["batched"] = batched(part, batch), shares
+            self.changes.append(Change(f"running {batch} samples at once", config, "batched", batch))
+        if in_bytes:
+            self._parts[IN_BYTES] = cropped(in_bytes)
+            self.changes.append(Change("importing the network at 8 bits", config, IN_BYTES))
+        self.forms = {name: [part] for name, (part, _) in self._parts.items()}
+        # A cropped program is tried on this engine too, and only the ratios are used.
+        self.jobs = [Job(GIVEN, config)] * self.is_cropped + [Job(x.form, x.config) for x in self.changes]
+
+    def ranked(self, trials: Iterator[Trial], cycles: np.ndarray, board: Board) -> list[dict[str, Any]]:
+        """The changes that fit the board, best first, and then the others. `cycles` are each kernel's now."""
+        scales = {name: 1 / shares for name, (_, shares) in self._parts.items()}
+        if self.is_cropped and not isinstance(unchanged := next(trials), str):
+            exact = cycles / np.maximum(unchanged[0].cycles, 1)
+            mean = cycles.sum() / (unchanged[0].cycles @ scales[GIVEN])
+            scales = {name: mean * scale if name == IN_BYTES else exact for name, scale in scales.items()}
+        rows = []
+        for change, trial in zip(self.changes, trials):
+            if isinstance(trial, str):
+                continue
+            after = round(trial[0].cycles @ scales[change.form] / change.batch)
+            resources = predict_resources(change.config, board.family)
+            settings = dataclasses.asdict(change.config).items() - dataclasses.asdict(self.config).items()
+            rows.append(
+                {
+                    "change": change.description,
+                    "settings": dict(sorted(settings)),
+                    "batch": change.batch,
+                    "bits": 8 if change.form == IN_BYTES else None,
+                    "cycles": after,
+                    "saving": 1 - after / int(cycles.sum()),
+                    "resources": resources,
+                    "exceeds": board.exceeded(change.config, resources),
+                }
+            )
+        return sorted(rows, key=lambda row: (bool(row["exceeds"]), row["cycles"]))
+
+
+def _has_weights(program: Program) -> bool:
+    """A batch pays by using each weight for several samples."""
+    sums = (kernel.reduction for kernel, _ in kernels(program.steps) if kernel.reduction)
+    return any(factor.view.buffer.role == "constant" for each in sums for factor in each.multiplied or ())
 
 
 def excess(limits: list[str], board: Board) -> str:
@@ -87,14 +135,17 @@ def excess(limits: list[str], board: Board) -> str:
 
 
 def recommendation(changes: list[dict[str, Any]], board: Board) -> str:
-    """A clause on the best change, and on the best that fits the board if that is another."""
+    """A clause on the best change that fits the board, and then on any better one that does not."""
     helpful = [row for row in changes if row["saving"] >= WORTHWHILE]
     if not helpful:
-        return f"no doubling of one part saves even {WORTHWHILE:.0%} of cycles"
-    best = helpful[0]
-    clause = f"{best['change']} would help most, with {best['saving']:.0%} fewer cycles"
-    if not best["exceeds"]:
-        return clause
-    clause += f", but {excess(best['exceeds'], board)}"
-    fitting = next((row for row in helpful if not row["exceeds"]), None)
-    return clause + (f", where {fitting['change']} saves {fitting['saving']:.0%}" if fitting else "")
+        return f"no change that was tried saves even {WORTHWHILE:.0%} of cycles"
+    first, best = helpful[0], max(helpful, key=lambda row: row["saving"])
+    if first["exceeds"]:
+        clause = f"no change that fits {board.name} saves even {WORTHWHILE:.0%} of cycles"
+    else:
+        clause = f"{first['change']} would help most, with {first['saving']:.0%} fewer cycles"
+        clause += " a sample" * (first["batch"] > 1)
+    if best["exceeds"]:
+        change = best["change"][0].upper() + best["change"][1:]
+        clause += f". {change} would save {best['saving']:.0%}, but {excess(best['exceeds'], board)}"
+    return clause

@@ -1,15 +1,9 @@
-"""The search for the best engines under a board's budget.
-
-It starts from every shape that fits, each with buffers that do, and then takes random steps from
-the designs on the Pareto front. Every design is compiled for and run through the timing model.
-"""
+"""The search for the best designs under a board's budget: engines and dataflow, at each precision."""
 
 from __future__ import annotations
 
 import dataclasses
-import statistics
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,196 +13,229 @@ from accel.engine.config import PRESETS, EngineConfig
 from accel.errors import InputError
 from accel.hdl.boards.board import Board
 from accel.hdl.boards.catalogue import load_board
-from accel.ir.placement import ceil_div
-from accel.ir.program import Program
+from accel.ir.program import Program, kernels
+from accel.quantisation.ladder import GIVEN, Precision
 from accel.reports.arguments import paired, require_work
+from accel.reports.energy import EnergyTable, load_energy_table
 from accel.reports.resources import predict_resources
-from accel.reports.search import space
 from accel.reports.search.advice import NAMES
-from accel.reports.search.trials import Each, Trials, cropped
-from accel.reports.system import memory_model
+from accel.reports.search.dataflow import dataflow_designs
+from accel.reports.search.designs import Design, Wanted, pareto_front
+from accel.reports.search.engines import Candidate, EngineSearch, Form
+from accel.reports.search.estimate import Demand
+from accel.reports.search.trials import Each, Forms, Trials, cropped, rough_cycles
 
-ROUND = 16
-"""Designs tried before the front is found again. Being fixed, it gives any count of workers one result."""
-TRIES = 50
-"""Random steps for each design wanted, after which the space counts as exhausted."""
-CLOSE = 0.005
-"""Designs whose cycles differ by less than this count as equally fast."""
-GROWTH = tuple(2 ** (step / 2) for step in range(8, -9, -1))
-"""The factors by which a shape's buffers are scaled until they fit. Small arrays start further down."""
+ROUND = 6
+ROUNDS = 14
+"""At least so many designs are tried in a round, and more where there would be more rounds than this.
+
+Being independent of the workers, the size of a round gives any count of them one result.
+"""
+
+KERNEL_WORK = 200_000
+"""Choosing a kernel's tiling takes as long as issuing and playing the commands of so many rough cycles."""
+SEARCH_WORK = 560_000_000
+FEWEST_DESIGNS, MOST_DESIGNS = 20, 200
+"""By default, as many designs are tried as that work allows: up to some 200 seconds of one core."""
+
+AT_FULL_SIZE = 6
+"""Of a cropped search's front, this many of the best are predicted whole, and as many of the others."""
 
 Progress = Callable[[str, int, int, str], None]
-
-
-@dataclass(eq=False)
-class Design:
-    """`size` is the mean share that it takes of the board's limits. `whole` says that nothing was cropped."""
-
-    config: EngineConfig
-    resources: dict[str, int]
-    size: float
-    by_target: list[int]
-    whole: bool
-
-    @property
-    def cycles(self) -> int:
-        return sum(self.by_target)
-
-
-def pareto_front(designs: Sequence[Design]) -> list[Design]:
-    """The designs that no other beats in both size and cycles, smallest first."""
-    front: list[Design] = []
-    for design in sorted(designs, key=lambda design: (design.size, design.cycles)):
-        if not front or design.cycles < front[-1].cycles:
-            front.append(design)
-    return front
-
-
-class _Search:
-    def __init__(self, board: Board, base: EngineConfig, seed: int) -> None:
-        self.board, self.random = board, np.random.default_rng(seed)
-        self.base = board.suited(base)
-        self.designs: list[Design] = []
-        self.seen: set[EngineConfig] = set()
-        self.refusal = ""
-
-    def fits(self, config: EngineConfig) -> bool:
-        return not self.board.exceeded(config, predict_resources(config, self.board.family))
-
-    def starts(self, count: int) -> list[EngineConfig]:
-        """The presets that fit, then shapes from the largest down, ever more thinly if there are too many."""
-        presets = [self.board.suited(each) for each in (self.base, *PRESETS.values())]
-        shapes = []
-        for shape in space.shapes(self.base):
-            most = max(GROWTH[0] * (shape.multipliers / PRESETS["large"].multipliers) ** 2, 1)
-            sizes = [space.scaled(shape, space.EVERY_BUFFER, factor) for factor in GROWTH if factor <= most]
-            if sizes[-1] and self.fits(sizes[-1]):
-                shapes.append(next(each for each in sizes if each and self.fits(each)))
-        shapes.sort(key=lambda each: (each.multipliers, each.port_bits, each.lanes), reverse=True)
-        # A third of the designs are shapes. The cube keeps the largest ones together, and thins out the rest.
-        wanted = min(len(shapes), ceil_div(count, 3))
-        skipped = (np.linspace(0, 1, wanted) ** 3 * (len(shapes) - wanted)).astype(int)
-        chosen = [shapes[place] for place in np.arange(wanted) + skipped]
-        return list(dict.fromkeys([*filter(self.fits, presets), *chosen]))[:count]
-
-    def steps(self, count: int) -> list[EngineConfig]:
-        """New designs near the front, half of them near its fastest."""
-        front, found = pareto_front(self.designs), dict[EngineConfig, None]()
-        for _ in range(TRIES * count):
-            parent = front[-1 if self.random.random() < 0.5 else self.random.integers(len(front))]
-            config = space.neighbour(parent.config, self.random)
-            if config and config not in self.seen and self.fits(config):
-                found[config] = None
-            if len(found) == count:
-                break
-        return list(found)
-
-    def evaluate(
-        self,
-        trials: Trials,
-        configs: list[EngineConfig],
-        shares: list[np.ndarray],
-        report: Callable[[int], None],
-    ) -> list[Design]:
-        self.seen.update(configs)
-        designs, whole = [], all((each == 1).all() for each in shares)
-        for config, trial in zip(
-            configs, trials.run((each, memory_model(self.board, each)) for each in configs)
-        ):
-            if isinstance(trial, str):
-                self.refusal = trial
-                continue
-            resources = predict_resources(config, self.board.family)
-            size = statistics.fmean(self.board.shares(resources).values())
-            cycles = [round((each / share).sum()) for each, share in zip(trial, shares)]
-            designs.append(Design(config, resources, size, cycles, whole))
-            report(len(designs))
-        return designs
 
 
 def explore(
     programs: Mapping[str, Program],
     board: str | Path | Board | None = None,
     *,
-    designs: int = 200,
+    designs: int | None = None,
     engine: str | Path | EngineConfig | None = None,
+    precisions: Mapping[str, Precision] | None = None,
+    min_snr: float | None = None,
+    goal: str = "latency",
+    hardware: str = "engine",
+    dataflow: bool = True,
+    energy_table: str | Path | Mapping[str, Any] | None = None,
     seed: int = 0,
     workers: int | Each = 0,
     progress: Progress = lambda *_: None,
 ) -> dict[str, Any]:
-    """Search array shapes, lanes, buffers and ports for the engine that runs programs fastest on a board.
+    """Search engines, dataflow designs and precisions for the best way to run programs on a board.
 
     Args:
-        programs: The programs by name. Designs are ranked by the sum of their cycles on the board's memory.
+        programs: The programs by name. A design's cycles and energy are the sums for a run of each, on the
+            board's memory.
         board: A board's name, its TOML or Python file, or a `Board`. By default, `de2i150`.
-        designs: How many designs to compile for and predict.
-        engine: The first design, which gives the settings that are not searched. By default, the board's own.
+        designs: How many engines to compile for and predict. By default 200, or fewer for large programs.
+        engine: The first design, which gives the settings that are not searched and any additions. By
+            default, the board's own.
+        precisions: What `accel.precisions` gives for the only program, to be tried in its place.
+        min_snr: The least `snr_db` of the choice. By default, that of the first precision.
+        goal: What the choice has least of: "latency" or "energy".
+        hardware: What the choice may be: "engine", "dataflow" or "any".
+        dataflow: Whether to try dataflow designs. They are for one program, and take no additions.
+        energy_table: A TOML file or a mapping, whose figures replace the default prices of energy.
         seed: Seeds the search's random steps.
         workers: A number of further processes, on Linux, or a cluster's `each`. The result does not depend on
             it.
         progress: Called with a stage's name, the designs done, their total and a note.
 
     Returns:
-        `designs`, fastest first, and `choice`, the smallest within 0.5% of the fastest. Each has `engine`,
-        `cycles`, `targets`, `resources`, `size` and `pareto`.
+        The engines as `designs` and the others as `dataflow`, fastest first, and `choice`, the smallest
+        within 0.5% of the best. Each has `hardware`, `engine`, `precision`, `snr_db`, `cycles`, `targets`,
+        `energy`, `resources`, `size` and `pareto`.
 
     Raises:
-        InputError: If a program computes nothing, or no engine that fits the board can run them all.
+        InputError: If a program computes nothing, or no design that fits the board is what was asked for.
 
     Example:
         >>> program = accel.load_target("matmul:m=16,n=16,k=64").program
-        >>> accel.explore({"product": program}, "icepi_zero", designs=3)["choice"]["engine"]["rows"]
-        4
+        >>> accel.explore({"product": program}, "icepi_zero", designs=3)["choice"]["hardware"]
+        'engine'
     """
+    if not programs:
+        raise InputError("a search needs at least one program")
     for name, program in programs.items():
         require_work(program, name)
+    if precisions and len(programs) > 1:
+        raise InputError("precisions are tried for one program at a time")
     start, board = paired(engine, load_board(board))
-    search = _Search(board, start, seed)
-    parts, shares = map(list, zip(*map(cropped, programs.values())))
-    if not (configs := search.starts(designs)):
-        smallest = predict_resources(PRESETS["tiny"], board.family)
-        needs = ", ".join(f"{smallest[name]:,} {NAMES[name]}" for name in board.limits)
-        raise InputError(f"{board.name}: no engine fits this budget; the preset tiny takes {needs}")
+    table = load_energy_table(energy_table)
+    options = dict(precisions or {GIVEN: Precision(next(iter(programs.values())))})
+    wanted = _wanted(options, goal, hardware, min_snr)
+    forms = {
+        name: [each.program] if precisions else list(programs.values()) for name, each in options.items()
+    }
 
-    def searched(done: int) -> None:
-        progress("designs", len(search.designs) + done, designs, "")
+    pipelines, note = list[Design](), _why_no_dataflow(dataflow, len(programs), start)
+    if not note:
+        pipelines, note = _dataflow(options, board, table, progress)
+    if hardware == "dataflow" and wanted.choice(pipelines) is None:
+        raise InputError(f"there is no dataflow design to choose: {note or 'none is accurate enough'}")
 
-    with Trials(parts, start.own_additions, workers) as trials:
-        while configs and len(search.seen) < 2 * designs:
-            search.designs += search.evaluate(trials, configs, shares, searched)
-            if not search.designs:
-                raise InputError(f"no engine that fits {board.name} can run this: {search.refusal}")
-            configs = search.steps(min(ROUND, designs - len(search.designs)))
-
-    front = pareto_front(search.designs)
-    if not front[0].whole:
-        configs = [design.config for design in front]
-        with Trials(list(programs.values()), start.own_additions, workers) as trials:
-            ones = [np.ones(len(each)) for each in shares]
-            whole = search.evaluate(
-                trials, configs, ones, lambda done: progress("the front at full size", done, len(configs), "")
-            )
-        if not whole:
-            raise InputError(f"no engine that fits {board.name} can run this: {search.refusal}")
-        search.designs = [design for design in search.designs if design not in front] + whole
-        front = pareto_front(whole)
-    choice = next(design for design in front if design.cycles <= front[-1].cycles * (1 + CLOSE))
+    described = {name: Form(options[name].snr_db, Demand(each)) for name, each in forms.items()}
+    search = EngineSearch(board, start, described, wanted, table, seed)
+    engines = _engines(search, forms, designs, workers, progress)
+    front = pareto_front(design for design in engines + pipelines if design.whole)
+    if (choice := wanted.choice(front)) is None:
+        raise InputError(search.refusal)
 
     def row(design: Design) -> dict[str, Any]:
-        return {
-            "engine": dataclasses.asdict(design.config),
-            "cycles": design.cycles,
-            "seconds": design.cycles / (board.clock_mhz * 1e6),
-            "targets": dict(zip(programs, design.by_target)),
-            "resources": design.resources,
-            "size": design.size,
-            "pareto": design in front,
-            "cropped": not design.whole,
-        }
+        return _row(design, list(programs), board) | {"pareto": design in front}
 
     return {
         "choice": row(choice),
-        "designs": [row(design) for design in sorted(search.designs, key=lambda design: design.cycles)],
+        "designs": [row(design) for design in sorted(engines, key=lambda design: design.cycles)],
+        "dataflow": [row(design) for design in sorted(pipelines, key=lambda design: design.cycles)],
+        "dataflow_note": note,
+        "precisions": {name: {"snr_db": x.snr_db, "widened": x.widened or {}} for name, x in options.items()},
+        "wanted": dataclasses.asdict(wanted),
         "board": board.figures,
-        "basis": {"choice": "predicted", "designs": "predicted"},
+        "basis": dict.fromkeys(("choice", "designs", "dataflow"), "predicted") | {"precisions": "measured"},
+    }
+
+
+def _wanted(options: Mapping[str, Precision], goal: str, hardware: str, min_snr: float | None) -> Wanted:
+    scores = [each.snr_db for each in options.values()]
+    if None in scores:
+        if min_snr is not None:
+            raise InputError("accuracy is traded only for a float network with real samples; see --input")
+        return Wanted(goal, hardware, None)
+    wanted = Wanted(goal, hardware, scores[0] if min_snr is None else min_snr)
+    if not any(map(wanted.is_accurate, options.values())):
+        best = max(score or 0 for score in scores)
+        raise InputError(f"no precision reaches {min_snr:g} dB; the best has {best:.1f}")
+    return wanted
+
+
+def _why_no_dataflow(is_asked: bool, programs: int, engine: EngineConfig) -> str:
+    if not is_asked:
+        return "they were not asked for"
+    if programs > 1:
+        return "each runs one program only"
+    return "they would lack the engine's additions" if engine.extension else ""
+
+
+def _dataflow(
+    options: Mapping[str, Precision], board: Board, table: EnergyTable, progress: Progress
+) -> tuple[list[Design], str]:
+    """The designs that fit, or else why none does."""
+    found, refusal = list[Design](), ""
+    for done, (label, form) in enumerate(options.items()):
+        progress("dataflow designs", done, len(options), "")
+        try:
+            found += dataflow_designs(label, form, board, table, with_slower=not found)
+        except InputError as error:
+            refusal = refusal or str(error)
+    return found, "" if found else refusal
+
+
+def _engines(
+    search: EngineSearch, forms: Forms, count: int | None, workers: int | Each, progress: Progress
+) -> list[Design]:
+    # Cropping saves little where most of the time goes to choosing tilings.
+    cuts = {name: [cropped(each, _planning_work(each)) for each in group] for name, group in forms.items()}
+    parts = {name: [part for part, _ in group] for name, group in cuts.items()}
+    shares = {name: [share for _, share in group] for name, group in cuts.items()}
+    work = sum(rough_cycles(part) + _planning_work(part) for part in next(iter(parts.values())))
+    total = count or int(np.clip(SEARCH_WORK / work, FEWEST_DESIGNS, MOST_DESIGNS))
+    board, additions = search.board, search.base.own_additions
+    if not (candidates := search.starts(total)):
+        smallest = predict_resources(PRESETS["tiny"], board.family)
+        needs = ", ".join(f"{smallest[name]:,} {NAMES[name]}" for name in board.limits)
+        search.refusal = f"{board.name}: no engine fits this budget; the preset tiny takes {needs}"
+        return []
+
+    def searched(done: int) -> None:
+        progress("engines", len(search.designs) + done, total, "")
+
+    with Trials(parts, additions, workers, search.table) as trials:
+        while candidates and len(search.seen) < 2 * total:
+            search.designs += search.evaluate(trials, candidates, shares, searched)
+            left, is_first = total - len(search.designs), len(search.seen) == len(candidates)
+            if not search.designs or left <= 0:
+                break
+            # Precisions are compared on the best engine early, to steer the search, and again at its end.
+            size = min(max(ROUND, total // ROUNDS), left)
+            candidates = search.other_precisions()[:left] if is_first or left < size + len(forms) else []
+            candidates = candidates or search.steps(size)
+
+    if cropped_front := _worth_whole(search):
+        again = [Candidate(each.precision, each.config) for each in cropped_front if each.config]
+        ones = {name: [np.ones(len(each)) for each in group] for name, group in shares.items()}
+        with Trials(forms, additions, workers, search.table) as trials:
+            whole = search.evaluate(
+                trials, again, ones, lambda done: progress("the front at full size", done, len(again), "")
+            )
+        search.designs = [design for design in search.designs if design not in cropped_front] + whole
+    search.refusal = f"no engine that fits {board.name} can run this: {search.refusal}"
+    return search.designs
+
+
+def _planning_work(program: Program) -> int:
+    return KERNEL_WORK * sum(1 for _ in kernels(program.steps))
+
+
+def _worth_whole(search: EngineSearch) -> list[Design]:
+    front = [design for design in pareto_front(search.designs) if not design.whole]
+    front.sort(key=lambda design: (not search.wanted.is_accurate(design), search.wanted.cost(design)))
+    best, others = front[:AT_FULL_SIZE], front[AT_FULL_SIZE:]
+    return best + others[:: -(len(others) // AT_FULL_SIZE + 1)]
+
+
+def _row(design: Design, names: Sequence[str], board: Board) -> dict[str, Any]:
+    return {
+        "hardware": design.hardware,
+        "engine": design.config and dataclasses.asdict(design.config),
+        "precision": design.precision,
+        "snr_db": design.snr_db,
+        "cycles": design.cycles,
+        "interval_cycles": design.interval or design.cycles,
+        "asked_interval": design.asked_interval,
+        "seconds": design.cycles / (board.clock_mhz * 1e6),
+        "targets": dict(zip(names, design.by_target)),
+        "energy": design.energy,
+        "resources": design.resources,
+        "size": design.size,
+        "cropped": not design.whole,
     }

@@ -1,33 +1,55 @@
-"""Engines near another one."""
+"""Engines near another one, and those that fit a board."""
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from accel.engine.config import AXI_PAGE_BYTES, EngineConfig, banks_for
+from accel.engine.config import (
+    ACCUMULATOR_GUARD_BITS,
+    AXI_PAGE_BYTES,
+    LEAST_OPERAND_BITS,
+    LOCAL_UNIT,
+    EngineConfig,
+    banks_for,
+)
 from accel.errors import InputError
+from accel.hdl.boards.board import Board
 from accel.ir.placement import round_up
+from accel.reports.resources import predict_resources
+from accel.reports.search.estimate import Demand
 
-SHAPES = {
-    "rows": (4, 8, 16, 32, 64),
-    "columns": (4, 8, 16, 32, 64),
-    "lanes": (2, 4, 8, 16, 32),
-    "port_bits": (32, 64, 128, 256),
-}
+SIDES = (*range(4, 24, 2), 24, 28, 32, 40, 48, 56, 64)
+LANES = (2, 4, 8, 16, 32)
 LANE_BUFFERS = ("x_words", "y_words", "z_words", "out_words")
-BUFFERS = (("a_words",), ("b_words",), ("sum_words",), ("x_words", "y_words", "z_words"), ("out_words",))
+BUFFERS = (
+    ("a_words",),
+    ("b_words",),
+    ("sum_words",),
+    ("x_words", "y_words", "z_words"),
+    ("out_words",),
+    ("local_bytes",),
+)
 """Buffers that change size together."""
-
 EVERY_BUFFER = tuple(itertools.chain(*BUFFERS))
+
+SWITCHES = {"packing": (1, 2), "transfer_bits": (8, 16), "b_stride": (1, 2)}
+ARRAY_STYLES = [{"packing": 2, "b_stride": 2}, {"packing": 2, "b_stride": 1}, {"packing": 1, "b_stride": 1}]
+"""A shape starts with the one of these that allows the most rows."""
+MULTIPLIER_BITS = {"xc7": 25, "xcup": 25}
+"""In other families, a multiplier block's wider input has 18."""
+MEMORY_LIMITS = {"block_rams", "memory_bits"}
+MOST_SHRINKINGS = 12
+NARROWED_SHARE = 0.8
+"""A narrow array is smaller and seldom slower, so most steps start by narrowing it."""
 
 
 def changed(config: EngineConfig, **changes: float) -> EngineConfig | None:
     """`config` with changes and the buffers that its new shape needs, if there is such an engine."""
-    values = dataclasses.asdict(config) | {name: int(value) for name, value in changes.items()}
+    values = vars(config) | {name: int(value) for name, value in changes.items()}
     rows, columns, lanes = values["rows"], values["columns"], values["lanes"]
     tile = rows * columns
     sizes = {
@@ -37,10 +59,12 @@ def changed(config: EngineConfig, **changes: float) -> EngineConfig | None:
         **dict.fromkeys(("sum_words", "wide_sum_words"), (2 * lanes, 4 * tile)),
         "mask_words": (lanes, 2 * columns),
         "index_words": (2, 4 * lanes),
+        "local_bytes": (LOCAL_UNIT, 0),
     }
     for name, (unit, least) in sizes.items():
         values[name] = max(values[name] // unit * unit, round_up(least, unit))
-    values["wide_sum_words"] = min(values["wide_sum_words"], values["sum_words"])
+    if config.wide_sum_words == config.sum_words or values["wide_sum_words"] > values["sum_words"]:
+        values["wide_sum_words"] = values["sum_words"]
     values["max_burst"] = min(values["max_burst"], AXI_PAGE_BYTES * 8 // values["port_bits"])
     try:
         return config.replace(**values)
@@ -71,28 +95,151 @@ def doublings(config: EngineConfig) -> dict[str, EngineConfig]:
     return {description: option for description, option in options.items() if option}
 
 
-def shapes(config: EngineConfig) -> Iterator[EngineConfig]:
-    """Every array, count of lanes and port width that go together."""
-    for values in itertools.product(*SHAPES.values()):
-        if option := changed(config, **dict(zip(SHAPES, values))):
-            yield option
+class Space:
+    """The engines that fit a board. Each is a changed copy of another, and so keeps a user's additions."""
+
+    def __init__(self, board: Board, random: np.random.Generator) -> None:
+        self.board, self.random = board, random
+        self._resources: dict[EngineConfig, dict[str, int]] = {}
+
+    def resources(self, config: EngineConfig) -> dict[str, int]:
+        if config not in self._resources:
+            self._resources[config] = predict_resources(config, self.board.family)
+        return self._resources[config]
+
+    def _exceeded(self, config: EngineConfig) -> set[str]:
+        return set(self.board.exceeded(config, self.resources(config)))
+
+    def fits(self, config: EngineConfig | None) -> bool:
+        return config is not None and not self._exceeded(config)
+
+    def on_board(self, config: EngineConfig) -> EngineConfig:
+        """With the board's memory and multiplier blocks."""
+        return self.board.suited(config).replace(multiplier_bits=MULTIPLIER_BITS.get(self.board.family, 18))
+
+    def for_operands(self, config: EngineConfig, demand: Demand) -> EngineConfig:
+        """With an array that is just as wide as the programs' products, unless the user's own sets that."""
+        if config.multiplier:
+            return config
+        bits = max(demand.operand_bits, LEAST_OPERAND_BITS)
+        sums = max(min(demand.sum_bits, config.sum_bits), 2 * bits + ACCUMULATOR_GUARD_BITS)
+        return config.replace(operand_bits=bits, accumulator_bits=sums, sum_bits=max(config.sum_bits, sums))
+
+    def shapes(self, base: EngineConfig, demand: Demand) -> Iterator[EngineConfig]:
+        """For each count of lanes and of columns, the arrays with the most rows and with half as many.
+
+        They have the widest port, and the smallest buffers.
+        """
+        base = self.for_operands(self.on_board(base), demand)
+        has_bytes = demand.operand_bits <= LEAST_OPERAND_BITS
+        for lanes, columns in itertools.product(LANES, SIDES):
+            port = min(16 * lanes, 256, 1 << (self.board.port_bits.bit_length() - 1))
+            settings = dict.fromkeys(EVERY_BUFFER, 0) | {
+                "lanes": lanes,
+                "columns": columns,
+                "port_bits": port,
+            }
+            settings["transfer_bits"] = 8 if has_bytes and port <= 8 * min(lanes, 16) else 16
+            fitting = max((self._heights(base, settings | style) for style in ARRAY_STYLES), key=len)
+            if fitting:
+                yield from dict.fromkeys([fitting[-1], fitting[(len(fitting) - 1) // 2]])
+
+    def _heights(self, base: EngineConfig, settings: dict[str, int]) -> list[EngineConfig]:
+        options = filter(None, (changed(base, rows=rows, **settings) for rows in SIDES))
+        return list(itertools.takewhile(self.fits, options))
+
+    def _resized(self, config: EngineConfig, names: tuple[str, ...], factor: float) -> EngineConfig | None:
+        """Sizes of 2 or 3 times a power of two fill memory blocks. A limit on bits needs finer ones."""
+        digits = 4 if "memory_bits" in self.board.limits else 2
+
+        def rounded(size: float) -> int:
+            unit = 2 ** max(math.floor(math.log2(size)) + 1 - digits, 0)
+            return round(size / unit) * unit
+
+        sizes = {
+            name: rounded(factor * (getattr(config, name) or max(config.b_words, LOCAL_UNIT)))
+            for name in names
+        }
+        return changed(config, **sizes)
+
+    def filled(self, config: EngineConfig) -> EngineConfig:
+        """With its buffers doubled in turn for as long as they fit. Operands and temporaries grow fastest."""
+        growing = [("a_words",), ("b_words",), ("local_bytes",)] * 2 + [("sum_words",), LANE_BUFFERS]
+        while growing:
+            names = growing.pop(0)
+            larger = self._resized(config, names, 2)
+            if larger and larger != config and self.fits(larger):
+                config = larger
+                growing.append(names)
+        return config
+
+    def fitted(self, config: EngineConfig | None) -> EngineConfig | None:
+        """With fewer rows if logic is short, and with smaller buffers, the large ones first, if memory is."""
+        for _ in range(MOST_SHRINKINGS):
+            if config is None or not (over := self._exceeded(config)):
+                return config
+            if "port_bits" in over:
+                break
+            if over <= MEMORY_LIMITS:
+                bits = np.array([sum(_bits(config, name) for name in names) for names in BUFFERS])
+                config = self._resized(
+                    config, BUFFERS[self.random.choice(len(bits), p=bits / bits.sum())], 0.7
+                )
+            else:
+                config = changed(config, rows=_next(config.rows, SIDES, larger=False))
+        return None
+
+    def neighbour(self, config: EngineConfig, demand: Demand) -> EngineConfig | None:
+        """A few random steps away, and made to fit again."""
+        if self.random.random() < NARROWED_SHARE:
+            config = self.for_operands(config, demand)
+        for _ in range(self.random.integers(1, 4)):
+            config = self._step(config) or config
+        return self.fitted(config)
+
+    def _step(self, config: EngineConfig) -> EngineConfig | None:
+        odds = {
+            "rows": 2,
+            "columns": 2,
+            "turn": 1,
+            "lanes": 1,
+            "port": 1,
+            "switch": 3,
+            "queue": 1,
+            "buffer": 9,
+        }
+        kind = self.random.choice(list(odds), p=np.array(list(odds.values())) / sum(odds.values()))
+        larger = bool(self.random.random() < 0.6)
+        factor = 2 if larger else 0.5
+        if kind == "rows":
+            return changed(config, rows=_next(config.rows, SIDES, larger=larger))
+        if kind in ("columns", "turn"):
+            columns = _next(config.columns, tuple(range(config.lanes, 65, config.lanes)), larger=larger)
+            rows = config.rows if kind == "columns" else round_up(config.multipliers // columns, 2)
+            return changed(config, rows=rows, columns=columns)
+        if kind == "lanes":
+            lanes = max(int(config.lanes * factor), 2)
+            port = min(config.port_bits, 16 * lanes)
+            transfer = config.transfer_bits if port <= 8 * lanes else 16
+            columns = round_up(config.columns, lanes)
+            return changed(config, lanes=lanes, columns=columns, port_bits=port, transfer_bits=transfer)
+        if kind == "port":
+            return scaled(config, ("port_bits",), factor)
+        if kind == "switch":
+            name = str(self.random.choice(list(SWITCHES)))
+            return changed(config, **{name: sum(SWITCHES[name]) - getattr(config, name)})
+        if kind == "queue":
+            return scaled(config, (str(self.random.choice(["queue_words", "read_ahead"])),), factor)
+        names = BUFFERS[self.random.integers(len(BUFFERS))]
+        return self._resized(config, names, factor ** self.random.uniform(0.5, 2))
 
 
-def neighbour(config: EngineConfig, random: np.random.Generator) -> EngineConfig | None:
-    """One step away: a side, the lanes or the port halved or doubled, a buffer resized, or words moved."""
-    kind = random.choice(["shape", "turn", "all", "one", "move"], p=[0.2, 0.05, 0.1, 0.25, 0.4])
-    factor = 2.0 if random.random() < 0.5 else 0.5
-    if kind == "shape":
-        return scaled(config, (str(random.choice(list(SHAPES))),), factor)
-    if kind == "turn":
-        return changed(config, rows=config.rows * factor, columns=config.columns / factor)
-    first, second = (BUFFERS[index] for index in random.permutation(len(BUFFERS))[:2])
-    if kind != "move":
-        return scaled(config, EVERY_BUFFER if kind == "all" else first, factor ** random.uniform(0.3, 1))
+def _bits(config: EngineConfig, buffer: str) -> int:
+    widths = {"a_words": config.operand_bits, "b_words": config.operand_bits, "sum_words": config.sum_bits}
+    return getattr(config, buffer) * (widths | {"local_bytes": 8}).get(buffer, 16)
 
-    def bits(names: tuple[str, ...]) -> int:
-        return sum(getattr(config, name) * (config.sum_bits if name == "sum_words" else 16) for name in names)
 
-    moved = min(bits(first) / 2, bits(second)) * random.uniform(0.3, 1)
-    smaller = scaled(config, first, 1 - moved / bits(first))
-    return smaller and scaled(smaller, second, 1 + moved / bits(second))
+def _next(value: int, values: tuple[int, ...], *, larger: bool) -> int:
+    """The nearest of `values` on one side, or itself if there is none."""
+    beyond = [each for each in values if (each > value if larger else each < value)]
+    return (min if larger else max)(beyond, default=value)

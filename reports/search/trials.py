@@ -6,12 +6,12 @@ import math
 import multiprocessing
 import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,42 +21,67 @@ from accel.engine.extensions import Addition
 from accel.errors import InputError
 from accel.ir.program import Kernel, Loop, Program, Step, kernels
 from accel.ir.serialise import decode, encode
+from accel.reports.energy import EnergyTable
+from accel.reports.energy.engine import engine_bill
 from accel.timing import MemoryModel, predict
 
 LARGEST_WHOLE = 2_500_000
 CROPPED = 400_000
-"""A program of more than the first, in rough cycles of the default engine, is cropped to about the second."""
+"""A program of more than the first, in `rough_cycles`, is cropped to about the second."""
 
 CROP_UNIT = 64
 """Cropped axes stay multiples of this, so that they fill any array."""
 
-Trial = list[np.ndarray] | str
-"""For each program its kernels' cycles, or else why the engine cannot run one."""
+
+class Job(NamedTuple):
+    """An engine, its memory if that is not the simulated one, and which form of the programs it runs."""
+
+    form: str
+    config: EngineConfig
+    memory: MemoryModel | None = None
 
 
-Engine = tuple[EngineConfig, MemoryModel | None]
-Each = Callable[[Any, Sequence[Engine]], Iterable[tuple[int, Trial]]]
+class Outcome(NamedTuple):
+    """A program's cycles and dynamic energy, by kernel."""
+
+    cycles: np.ndarray
+    joules: np.ndarray
+
+
+Trial = list[Outcome] | str
+"""An outcome for each program, or else why the engine cannot run one."""
+
+Forms = Mapping[str, Sequence[Program]]
+"""By name, the same programs in several forms, such as precisions."""
+
+Each = Callable[[Any, Sequence[Job]], Iterable[tuple[int, Trial]]]
 """A device's `each`."""
 
 
-def cropped(program: Program) -> tuple[Program, np.ndarray]:
-    """A program that does only the first part of each large kernel, and the share that is left of each."""
-    listed = [kernel for kernel, _ in kernels(program.steps)]
+def rough_cycles(program: Program) -> float:
+    """On the default engine, with each loop's body counted once, as it is compiled and played once."""
     rough = PRESETS[DEFAULT_PRESET]
-    sizes = [
+    return sum(
         kernel.macs / rough.multipliers
         + (kernel.operations - kernel.macs + math.prod(kernel.shape)) / rough.lanes
-        for kernel in listed
-    ]
-    if sum(sizes) <= LARGEST_WHOLE:
-        return program, np.ones(len(listed))
-    shares = dict.fromkeys(listed, 1.0)
+        for kernel, _ in kernels(program.steps)
+    )
+
+
+def cropped(program: Program, allowance: float = 0) -> tuple[Program, np.ndarray]:
+    """A program that does only the first part of each large kernel, and the share that is left of each.
+
+    A program stays whole within `allowance` rough cycles, even if that is over `LARGEST_WHOLE`.
+    """
+    size, shares = rough_cycles(program), {kernel: 1.0 for kernel, _ in kernels(program.steps)}
+    if size <= max(LARGEST_WHOLE, allowance):
+        return program, np.ones(len(shares))
 
     def crop(step: Step) -> Step:
         if isinstance(step, Loop):
             return Loop(step.count, tuple(map(crop, step.body)))
         shape = list(step.shape)
-        while shares[step] > CROPPED / sum(sizes) and max(shape, default=0) > CROP_UNIT:
+        while shares[step] > CROPPED / size and max(shape, default=0) > CROP_UNIT:
             axis = shape.index(max(shape))
             shape[axis] = math.ceil(shape[axis] / 2 / CROP_UNIT) * CROP_UNIT
             shares[step] = math.prod(shape) / math.prod(step.shape)
@@ -65,60 +90,76 @@ def cropped(program: Program) -> tuple[Program, np.ndarray]:
     return replace(program, steps=tuple(map(crop, program.steps))), np.array(list(shares.values()))
 
 
-def _try(programs: Sequence[Program], config: EngineConfig, memory: MemoryModel | None) -> Trial:
-    try:
-        return [predict(compile_program(program, config), memory).causes.sum(1) for program in programs]
-    except InputError as error:
-        return str(error)
+def _try(forms: Forms, table: EnergyTable | None, job: Job) -> Trial:
+    outcomes = []
+    for program in forms[job.form]:
+        try:
+            image = compile_program(program, job.config)
+        except InputError as error:
+            return str(error)
+        prediction = predict(image, job.memory)
+        cycles = prediction.causes.sum(1)
+        joules = engine_bill(image, prediction.events, table).by_layer if table else np.zeros(len(cycles))
+        outcomes.append(Outcome(cycles, joules))
+    return outcomes
 
 
 _inherited: dict[str, Any] = {}
 """In a worker, what may hold a user's functions and so cannot be sent: it comes with the fork."""
 
 
-def _start_worker(programs: Sequence[Program], additions: tuple[Addition, ...]) -> None:
+def _start_worker(attempt: Callable[[Job], Trial], additions: tuple[Addition, ...]) -> None:
     # Ctrl-C is the parent's to answer.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _inherited.update(programs=programs, additions=additions)
+    _inherited.update(attempt=attempt, additions=additions)
 
 
-def _try_in_worker(config: EngineConfig, memory: MemoryModel | None) -> Trial:
-    return _try(_inherited["programs"], config.replace(additions=_inherited["additions"]), memory)
+def _with_additions(job: Job, additions: tuple[Addition, ...]) -> Job:
+    return job._replace(config=job.config.replace(additions=additions))
 
 
-def _trying(encoded: Sequence[Any], device: object) -> AbstractContextManager[Callable[[Engine], Trial]]:
-    programs = [decode(*each) for each in encoded]
-    return nullcontext(lambda engine: _try(programs, *engine))
+def _try_in_worker(job: Job) -> Trial:
+    return _inherited["attempt"](_with_additions(job, _inherited["additions"]))
+
+
+def _trying(
+    encoded: Mapping[str, Sequence[Any]], table: EnergyTable | None, device: object
+) -> AbstractContextManager[Callable[[Job], Trial]]:
+    forms = {name: [decode(*each) for each in programs] for name, programs in encoded.items()}
+    return nullcontext(partial(_try, forms, table))
 
 
 class Trials:
     """Predicts the same programs on many engines: on a cluster, in `workers` processes or in this one.
 
-    `additions` are the user's own, which those of the engines that are extended share.
+    `additions` are the user's own, which those of the engines that are extended share. Without a `table`,
+    energy is left at 0.
     """
 
     def __init__(
-        self, programs: Sequence[Program], additions: tuple[Addition, ...], workers: int | Each = 0
+        self,
+        forms: Forms,
+        additions: tuple[Addition, ...],
+        workers: int | Each = 0,
+        table: EnergyTable | None = None,
     ) -> None:
-        self.programs, self._pool, self._spread = programs, None, None
+        self._attempt, self._pool, self._spread = partial(_try, forms, table), None, None
         if callable(workers):
-            self._spread = partial(workers, partial(_trying, [encode(program) for program in programs]))
+            encoded = {name: list(map(encode, programs)) for name, programs in forms.items()}
+            self._spread = partial(workers, partial(_trying, encoded, table))
         # A program can hold a user's functions, so only a forked process can have it. That is safe on Linux.
         elif workers and sys.platform == "linux":
             self._pool = ProcessPoolExecutor(
-                workers, multiprocessing.get_context("fork"), _start_worker, (programs, additions)
+                workers, multiprocessing.get_context("fork"), _start_worker, (self._attempt, additions)
             )
 
-    def run(self, engines: Iterable[Engine]) -> Iterator[Trial]:
+    def run(self, jobs: Iterable[Job]) -> Iterator[Trial]:
         """Processes start at once, so the caller can do other things before it reads the results."""
         if self._spread:
-            return (trial for _, trial in sorted(self._spread(list(engines)), key=lambda each: each[0]))
+            return (trial for _, trial in sorted(self._spread(list(jobs)), key=lambda each: each[0]))
         if self._pool is None:
-            return (_try(self.programs, *each) for each in engines)
-        futures = [
-            self._pool.submit(_try_in_worker, config.replace(additions=()), memory)
-            for config, memory in engines
-        ]
+            return map(self._attempt, jobs)
+        futures = [self._pool.submit(_try_in_worker, _with_additions(job, ())) for job in jobs]
         return (future.result() for future in futures)
 
     def __enter__(self) -> Self:

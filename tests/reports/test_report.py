@@ -7,6 +7,7 @@ from accel.compiler.image import compile_program
 from accel.engine.config import PRESETS
 from accel.errors import InputError
 from accel.hdl.boards.catalogue import load_board
+from accel.ir.batching import batched
 from accel.reports.report import performance_report
 from accel.reports.search import trials
 from accel.reports.system import system_times
@@ -32,13 +33,43 @@ def program_of(name):
 def test_the_first_sentence_names_the_limit_and_a_change_that_was_tried(name, engine, limit, best):
     program = program_of(name)
     report = performance_report(program, engine)
-    change = report["changes"][0]
+    change = min(report["changes"], key=lambda row: row["cycles"])
     changed = PRESETS[engine].replace(**change["settings"])
     assert report["limit"] == limit
     assert change["cycles"] == predict(compile_program(program, changed)).cycles
     if best:
         assert best in change["change"]
-        assert f"{change['change']} would help most, with {change['saving']:.0%} fewer" in report["summary"]
+        verb = "would save" if change["exceeds"] else "would help most, with"
+        assert f"{change['change'][1:]} {verb} {change['saving']:.0%}" in report["summary"]
+
+
+def test_the_first_change_fits_the_board_though_another_saves_more():
+    report = performance_report(program_of("add:size=96"), "tiny", replace(load_board("ulx3s"), luts=1 << 20))
+    first, best = report["changes"][0], max(report["changes"], key=lambda row: row["saving"])
+    assert not first["exceeds"] and "port_bits" in best["exceeds"]
+    fits = [not row["exceeds"] for row in report["changes"]]
+    assert fits == sorted(fits, reverse=True)
+    assert "but exceeds the port width of ulx3s." in report["summary"]
+
+
+def test_a_batch_and_eight_bits_are_tried_for_a_network(network):
+    report = performance_report(network.program, "edge", "zynq7020", precision=network.precision)
+    batch, narrow = (next(x for x in report["changes"] if key(x)) for key in (is_batch, lambda x: x["bits"]))
+    image = compile_program(batched(network.program, 16), PRESETS["edge"])
+    assert (batch["batch"], batch["cycles"]) == (16, round(predict(image).cycles / 16))
+    # The array of this engine takes only bytes.
+    assert report["changes"][0] is narrow and narrow["saving"] > 0.5
+    assert not any(map(is_batch, performance_report(network.program, "tiny", samples=2)["changes"]))
+
+
+def is_batch(change):
+    return change["batch"] > 1
+
+
+def test_kinds_have_all_the_cycles(network):
+    report = performance_report(network.program, "tiny", advise=False)
+    assert {"convolution", "dense"} <= set(report["kinds"])
+    assert sum(report["kinds"].values()) == report["cycles"]
 
 
 def test_sixteen_times_the_multipliers_and_the_report_says_why_it_is_not_sixteen_times_as_fast():
@@ -53,12 +84,14 @@ def test_sixteen_times_the_multipliers_and_the_report_says_why_it_is_not_sixteen
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_changes_tried_on_cropped_layers_are_close_to_those_on_whole_ones(monkeypatch):
     program = program_of("conv:cin=4,cout=16,size=200,kernel=3,stride=1")
-    whole = {row["change"]: row["saving"] for row in performance_report(program, "ulx3s")["changes"]}
+    whole = {str(row["settings"]): row["saving"] for row in performance_report(program, "ulx3s")["changes"]}
     monkeypatch.setattr(trials, "LARGEST_WHOLE", 100_000)
     monkeypatch.setattr(trials, "CROPPED", 80_000)
     report = performance_report(program, "ulx3s", workers=1)
     assert report["changes_cropped"]
-    assert {row["change"]: row["saving"] for row in report["changes"]} == pytest.approx(whole, abs=0.06)
+    assert {str(row["settings"]): row["saving"] for row in report["changes"]} == pytest.approx(
+        whole, abs=0.06
+    )
 
 
 def test_the_system_by_hand():

@@ -47,7 +47,7 @@ def dataflow(
     check_folder(output, [], [])
     target = for_results(load_target(name, seed=seed, input_file=input_file, min_snr=min_snr), runs=False)
     design = design_dataflow(target.program, chosen, interval=interval)
-    vectors = Vectors.of(target.program, _samples(target))
+    vectors = Vectors.of(target.program, vector_samples(target))
     files = design_files(design, vectors)
     paths = write_folder(output, files, [board, *target.files])
     result: dict[str, Any] = {
@@ -73,7 +73,7 @@ def dataflow(
     raise typer.Exit(0 if result.get("identical", True) and not result["exceeds"] else 1)
 
 
-def _samples(target: Target) -> list[dict[str, np.ndarray]]:
+def vector_samples(target: Target) -> list[dict[str, np.ndarray]]:
     """The target's input as integers, and the same backwards, so that runs that mix would show."""
     import numpy as np
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from accel.errors import InputError
 from accel.host.cli import common
 from accel.host.cli.check import cycle_table
 
@@ -27,6 +28,7 @@ BoardEngine = Annotated[
 EnergyFile = Annotated[
     Path | None, typer.Option("--energy", help="A TOML file of your own prices of energy.")
 ]
+BatchSize = Annotated[int, typer.Option(min=1, max=4096, help="Run so many samples at once.")]
 BOARD_HELP = "A board's name, such as ulx3s, ecpix5 or pynq-z2, or its .py or TOML file."
 
 MEASURED_OPERATIONS = 500_000_000
@@ -49,9 +51,36 @@ def worker_count(jobs: int | None) -> int:
     return 0 if (jobs or cores) == 1 else jobs or cores
 
 
+def in_batches(target: Target, count: int) -> Target:
+    """The target with so many samples in a run, on a new first axis."""
+    from dataclasses import replace
+
+    import numpy as np
+
+    from accel.ir.batching import batched, is_batchable
+
+    if count == 1:
+        return target
+    if target.separate_rows:
+        raise InputError("the target has a batch of its own, so it takes no --batch")
+    if not is_batchable(target.program):
+        raise InputError("a program with states or gathers takes no --batch; give its graph a batch axis")
+    most = target.program.most_saturations
+    return replace(
+        target,
+        program=replace(batched(target.program, count), most_saturations=most and most * count),
+        inputs={name: np.stack([values] * count) for name, values in target.inputs.items()},
+        empty_outputs={name: (count, *shape) for name, shape in target.empty_outputs.items()},
+        graph=None,
+        batch=None,
+        precision=None,
+        separate_rows=True,
+    )
+
+
 def samples_in_a_run(target: Target) -> int:
     shapes = [port.shape for port in target.program.named("input").values() if port.shape]
-    return max(shape[0] for shape in shapes) if target.separate_rows else 1
+    return max((shape[0] for shape in shapes), default=1) if target.separate_rows else 1
 
 
 def _measured(target: Target, asked: bool | None, for_page: bool) -> dict[str, Any]:
@@ -96,7 +125,7 @@ def _measured(target: Target, asked: bool | None, for_page: bool) -> dict[str, A
 
 
 def _summary(result: dict[str, Any]) -> list[str]:
-    from accel.reports.output.text import brief, describe, duration, number, printable
+    from accel.reports.output.text import brief, describe, duration, joules, number, printable
     from accel.reports.search.advice import NAMES
 
     board, system, limits = result["board"], result["system"], result["board"]["limits"]
@@ -105,11 +134,27 @@ def _summary(result: dict[str, Any]) -> list[str]:
         for name, used in result["resources"].items()
     )
     stages = ", ".join(f"{stage} {duration(seconds)}" for stage, seconds in system["stages"].items())
+    parts = ", ".join(f"{part} {joules(amount)}" for part, amount in result["energy_parts"].items())
+    kinds = [
+        [
+            *(row[key] for key in ("kind", "layers", "cycles")),
+            f"{row['cycles'] / result['cycles']:.1%}",
+            f"{row['utilization']:.1%}",
+            joules(row["energy"]),
+        ]
+        for row in result["by_kind"]
+    ]
     lines = [
         printable(result["summary"]),
         "",
         cycle_table(result),
         "",
+        *(
+            [common.table(["kind", "layers", "cycles", "share", "utilisation", "energy"], kinds), ""]
+            if len(kinds) > 1
+            else []
+        ),
+        f"{number(result['per_second'])} samples a second, at {joules(result['energy'])} each ({parts})",
         f"{describe(result['engine'])}, in {board['family']} cells: {resources}",
         f"a run on {printable(board['name'])} at {board['clock_mhz']:g} MHz: "
         f"{duration(system['seconds'])} ({stages})",
@@ -143,9 +188,10 @@ def report(
     prepare_seconds: Annotated[
         float | None, typer.Option(help="The host's time to prepare a run's inputs. Default: from the board.")
     ] = None,
+    batch: BatchSize = 1,
     energy_file: EnergyFile = None,
     advice: Annotated[
-        bool, typer.Option(help="Run the model on each doubling of a part of the engine.")
+        bool, typer.Option(help="Also predict a batch, 8 bits, and each doubling of a part of the engine.")
     ] = True,
     measure: Annotated[
         bool | None,
@@ -156,7 +202,7 @@ def report(
     jobs: Jobs = None,
     as_json: common.Json = False,
 ) -> None:
-    """Predict a target's cycles, resources and speed-up, and say what limits them."""
+    """Predict a target's speed, energy and area, and say what limits them."""
     import json
 
     from accel.host.targets import load_target
@@ -172,16 +218,18 @@ def report(
     check_outputs(
         paths, (".html", ".json", ".csv"), [*target.files, *filter(None, [engine, board, energy_file])]
     )
+    predicted = in_batches(target, batch)
     result = performance_report(
-        target.program,
+        predicted.program,
         config,
         chosen,
         useful=target.useful,
+        precision=predicted.precision,
         advise=advice,
         host_seconds=host_seconds,
         prepare_seconds=prepare_seconds,
         energy_table=energy_file,
-        samples=samples_in_a_run(target),
+        samples=samples_in_a_run(predicted),
         workers=worker_count(jobs),
     )
     measured = _measured(target, measure, any(path.suffix.lower() == ".html" for path in paths))

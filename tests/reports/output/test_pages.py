@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import accel
-from accel.reports.output.page import exploration_page, report_page
+from accel.reports.comparison import compare_reports
+from accel.reports.output.page import comparison_page, exploration_page, report_page
 from accel.reports.output.text import printable, to_csv
 from accel.reports.report import performance_report
 from accel.reports.search.explore import explore
@@ -69,6 +70,7 @@ def views(program, report, tmp_path_factory):
     pages = {
         "report": report_page(report),
         "explore": exploration_page(explore(dict.fromkeys(NAMES[:2], program), "zynq7020", designs=7)),
+        "compare": comparison_page(compare_reports(report, report | {"layers": report["layers"] * 7})),
     }
     keys = [(name, width) for name in pages for width in WIDTHS]
     frames = (
@@ -99,14 +101,15 @@ def test_every_section_says_where_its_figures_come_from(views):
 def test_the_report_shows_its_sentence_and_charts(views, report, width):
     view = views["report", width]
     assert view["lead"].startswith(report["summary"])
-    assert (view["points"], view["drawn"], len(view["headings"])) == (len(NAMES), 4, 8)
-    assert views["explore", width]["points"] == 7 + 1
+    assert (view["points"], view["drawn"], len(view["headings"])) == (len(NAMES), 4, 9)
+    assert views["explore", width]["points"] == 2 * 7
 
 
 def test_names_stay_text(views):
     cells = views["report", WIDTHS[0]]["names"]
     assert [title for _, title in cells] == NAMES * 3
-    assert [text for text, _ in cells[:4]] == NAMES[:4]
+    assert [text.partition(": dense")[0] for text, _ in cells[:2]] == NAMES[:2]
+    assert [text for text, _ in cells[-5:-1]] == NAMES[:4]
     assert [text for text, _ in views["explore", WIDTHS[0]]["names"]] == NAMES[:2]
 
 

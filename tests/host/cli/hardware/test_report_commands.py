@@ -1,8 +1,11 @@
+import csv
 import json
 
+import numpy as np
 import pytest
 
 from accel.engine.config import EngineConfig, load_engine
+from tests.support.models import small_network
 
 TARGET = "conv:size=32"
 
@@ -47,6 +50,48 @@ def test_the_choice_of_a_search_is_an_engine_file(command, tmp_path):
     assert report["system"]["cycles"] == result["choice"]["targets"][TARGET] and not report["exceeds"]
 
 
+@pytest.mark.full
+def test_the_chosen_program_runs_on_the_chosen_engine_in_the_cycles_that_were_found(command, tmp_path):
+    model, samples = small_network(tmp_path)
+    options = f"--input {samples} --board zynq7020 --batch 2 --min-snr 15 --designs 12 --no-dataflow --jobs 1"
+    files = " ".join(f"-o {tmp_path}/choice.{suffix}" for suffix in ("toml", "accel", "html", "csv"))
+    choice = command(f"explore {model} {options} {files}")["choice"]
+    assert choice["precision"].startswith("8 bits") and choice["snr_db"] >= 15
+    kept = f"{tmp_path}/choice.accel --engine {tmp_path}/choice.toml --board zynq7020 --no-advice"
+    report = command(f"report {kept}")
+    assert (report["system"]["cycles"], report["samples"]) == (choice["cycles"], 2)
+    for name, target in (("chosen", tmp_path / "choice.accel"), ("given", model)):
+        command(f"run {target} --input {samples} --backend numpy -o {tmp_path}/{name}.npy")
+    chosen, given = (np.load(tmp_path / f"{name}.npy") for name in ("chosen", "given"))
+    assert 0 < np.linalg.norm(chosen.ravel() - given.ravel()) < 10 ** (-15 / 20) * np.linalg.norm(given)
+
+
+def test_a_dataflow_choice_is_written_as_verilog(command, tmp_path):
+    files = " ".join(f"-o {tmp_path}/choice.{suffix}" for suffix in ("v", "html", "csv"))
+    result = command(
+        f"explore add:size=4 --board icepi_zero --designs 1 --hardware dataflow --jobs 1 {files}"
+    )
+    assert (
+        result["choice"]["engine"] is None and "module accel_dataflow" in (tmp_path / "choice.v").read_text()
+    )
+    rows = list(csv.DictReader((tmp_path / "choice.csv").read_text().splitlines()))
+    assert {(row["hardware"], bool(row["engine_rows"])) for row in rows} == {
+        ("engine", True),
+        ("dataflow", False),
+    }
+
+
+def test_two_reports_are_set_side_by_side(command, tmp_path):
+    first, second = (
+        command(f"report {TARGET} --engine tiny --no-advice --batch {batch} -o {tmp_path}/{batch}.json")
+        for batch in (1, 2)
+    )
+    found = command(f"compare {tmp_path}/1.json {tmp_path}/2.json -o {tmp_path}/c.html -o {tmp_path}/c.csv")
+    speed = next(row for row in found["figures"] if row["name"] == "per_second")
+    assert (speed["first"], speed["second"]) == (first["per_second"], second["per_second"])
+    assert f"{speed['ratio']:.2f}x" in (tmp_path / "c.html").read_text() and not found["settings"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -54,6 +99,14 @@ def test_the_choice_of_a_search_is_an_engine_file(command, tmp_path):
         ("report {target} -o {folder}", "is a folder"),
         ("report {target} --clock 0", "clock_mhz must be a positive number"),
         ("report {target} --no-advice --host-seconds nan", "host_seconds must be a positive number"),
+        ("report {target} --energy {folder}/e.toml", "base must be one of fpga"),
+        ("report isa-step:inputs=8,units=8,batch=8 --batch 2", "takes no --batch"),
+        ("explore {target} --goal area", "goal must be one of latency, energy"),
+        ("explore {target} --min-snr 30", "only for a float network with real samples"),
+        ("explore {target} --hardware any -o {folder}/c.toml", "goes in a .v file"),
+        ("explore {target} add --hardware dataflow", "each runs one program only"),
+        ("explore {target} add -o {folder}/c.accel", "takes one target"),
+        ("compare {folder}/b.toml {folder}/e.toml", "is not a report in JSON"),
         ("report {target} --board pynq", "not a board file"),
         ("explore {target} --board {folder}/b.toml -o {folder}/b.toml", "is also an input"),
         ("explore {target} --engine {folder}/e.toml -o {folder}/e.toml", "is also an input"),
