@@ -123,7 +123,10 @@ class Contraction:
             )
             row_sides = [Side(None, down[0] if down else None)]
             if len(down) > 1 and shape[down[0]] % self.config.rows:
-                row_sides.append(Side(down[1], down[0]))
+                outer, inner = down[1], down[0]
+                # A store that transposes needs its rows along the inner axis.
+                is_across = self.config.stores_transpose and result.strides[outer] == 1
+                row_sides.append(Side(inner, outer) if is_across else Side(outer, inner))
             # Columns are best where results are neighbours in memory, or else where they are many.
             near = sorted(across, key=lambda axis: abs(result.strides[axis]))
             useful = list(dict.fromkeys(near[:2] + sorted(across, key=lambda axis: -shape[axis])[:1]))
