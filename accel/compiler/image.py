@@ -26,7 +26,7 @@ from accel.compiler.issue.routines import LaneIssuer
 from accel.compiler.issue.traffic import Traffic
 from accel.compiler.issue.units import UnitIssuer
 from accel.compiler.memory import Aliases, MemoryMap, to_planes
-from accel.compiler.planning import Schedule, plan
+from accel.compiler.planning import Plan, Schedule, plan
 from accel.compiler.tiling.tilings import ArrayTiling, GroupTiling, LaneTiling, Tiling, UnitTiling
 from accel.engine.commands import (
     FETCH_AHEAD,
@@ -100,13 +100,13 @@ def compile_program(program: Program, config: EngineConfig, schedule: Schedule |
     ports = [port.buffer for port in program.ports.values()]
     _check_size(config, sum(buffer.size for buffer in program.buffers if buffer.role != "temporary"))
     _check_size(config, max(buffer.size for buffer in program.buffers))
-    tilings, guests, schedule = plan(config, program.steps, aliases, schedule)
+    planned = plan(config, program.steps, aliases, schedule)
     block = FETCH_BURST * config.port_bytes
-    steps = _tiled_steps(program.steps, tilings, guests)
+    steps = _tiled_steps(program.steps, planned.tilings, planned.guests)
     memory = MemoryMap(config, steps, ports, aliases, start=FETCH_AHEAD * config.port_bytes)
     _check_size(config, memory.end)
 
-    writer = _Writer(config, memory, tilings, guests)
+    writer = _Writer(config, memory, planned)
     writer.steps(program.steps)
     writer.flush()
     writer.encoder.jump(Control.END, 0)
@@ -137,8 +137,8 @@ def compile_program(program: Program, config: EngineConfig, schedule: Schedule |
         addresses,
         code_address,
         code,
-        schedule,
-        list(tilings.values()),
+        planned.schedule,
+        list(planned.tilings.values()),
         writer.kernel_order,
         writer.cycles,
     )
@@ -169,11 +169,10 @@ def _tiled_steps(
 
 
 class _Writer:
-    def __init__(
-        self, config: EngineConfig, memory: MemoryMap, tilings: dict[Kernel, list[Tiling]], guests: Guests
-    ) -> None:
-        self.config, self.memory, self.tilings, self.guests = config, memory, tilings, guests
-        self.places = {kernel: place for place, kernel in enumerate(tilings)}
+    def __init__(self, config: EngineConfig, memory: MemoryMap, planned: Plan) -> None:
+        self.config, self.memory, self.tilings, self.guests = config, memory, planned.tilings, planned.guests
+        self.places = {kernel: place for place, kernel in enumerate(self.tilings)}
+        self.places |= {kernel: self.places[other] for kernel, other in planned.charged.items()}
         self.encoder = Encoder(config)
         self.kernel_order: list[tuple[list[int], int]] = [([], 1)]
         self.cycles = 0.0

@@ -60,11 +60,13 @@ HALVES = "halves"
 class Plan(NamedTuple):
     """The tiled kernels that do the work of each of a program's, and the schedule that leads to them.
 
-    A kernel that runs beside another is among that one's `guests`, and has no tilings of its own.
+    A kernel that runs beside another is among that one's `guests`, and has no tilings of its own. The
+    cycles of a kernel that is `charged` to another count as that one's.
     """
 
     tilings: dict[Kernel, list[Tiling]]
     guests: Guests
+    charged: dict[Kernel, Kernel]
     schedule: Schedule
 
 
@@ -104,7 +106,7 @@ def plan(
     schedule = {"rewrites": rewrites, "kernels": entries, "guests": pairs}
     if wanted is not None and wanted != schedule:
         raise InputError("the schedule has entries that do not belong to this program on this engine")
-    return Plan(hosting.tilings, hosting.guests, schedule)
+    return Plan(hosting.tilings, hosting.guests, planner.forms.charged, schedule)
 
 
 def _get(data: Any, key: str, kind: type) -> Any:

@@ -33,11 +33,15 @@ class Temporary(NamedTuple):
 
 
 class Forms:
-    """The present form of each of a program's kernels."""
+    """The present form of each of a program's kernels.
+
+    One that takes over another's multiply-adds is `charged` to that one, whose utilisation they count for.
+    """
 
     def __init__(self, steps: Sequence[Step]) -> None:
         listed = list(kernels(steps))
         self.of: dict[Kernel, Kernel | None] = {kernel: kernel for kernel, _ in listed}
+        self.charged: dict[Kernel, Kernel] = {}
         self._originals = list(self.of)
         self._repeated = [times > 1 for _, times in listed]
         self.places = {kernel: place for place, kernel in enumerate(self.of)}
@@ -47,6 +51,9 @@ class Forms:
                 self._users[buffer].add(kernel)
 
     def apply(self, change: Change) -> None:
+        givers = [self._originals[self.places[old]] for old, new in change.items() if old.macs and not new]
+        takers = [self._originals[self.places[old]] for old, new in change.items() if new and not old.macs]
+        self.charged |= {taker: self.charged.get(giver, giver) for giver, taker in zip(givers, takers)}
         for old, new in change.items():
             place = self.places.pop(old)
             self.of[self._originals[place]] = new

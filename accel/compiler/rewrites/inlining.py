@@ -22,7 +22,8 @@ def _may_move(forms: Forms, temporary: Temporary) -> bool:
     writer, (*others, reader) = temporary.writer, temporary.users
     if others != [writer] or not writer.macs or len(writer.stores) > 1 or reader.reduction:
         return False
-    if forms.is_in_loop(writer) or forms.is_in_loop(reader) or any(view.dynamic for view in reader.writes):
+    views = writer.reads + reader.reads + reader.writes
+    if forms.is_in_loop(writer) or forms.is_in_loop(reader) or any(view.dynamic for view in views):
         return False
     return all(forms.is_final(view.buffer, writer) for view in writer.reads)
 

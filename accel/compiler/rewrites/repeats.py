@@ -36,7 +36,7 @@ def second_copies(forms: Forms, config: EngineConfig) -> Iterator[Change]:
 def repeated_sums(forms: Forms, config: EngineConfig) -> Iterator[Change]:
     """The first kernel stores the sum too, as for the gradients by two biases that are added."""
     for temporary in forms.temporaries():
-        summing = [each for each in temporary.readers if each.reduction and not forms.is_in_loop(each)]
+        summing = [each for each in temporary.readers if each.reduction and not each.macs]
         for first, second in itertools.combinations(summing, 2):
             if change := _sharing_a_sum(forms, first, second):
                 yield change
@@ -46,7 +46,7 @@ def repeated_sums(forms: Forms, config: EngineConfig) -> Iterator[Change]:
 def _sharing_a_sum(forms: Forms, first: Kernel, second: Kernel) -> Change:
     total = first.reduction
     assert total is not None
-    if second.reduction is not total or first.shape != second.shape:
+    if second.reduction is not total or first.shape != second.shape or forms.is_in_loop(first):
         return {}
     if not all(forms.is_final(view.buffer, first) for view in ir.views([total])):
         return {}

@@ -169,6 +169,14 @@ def test_a_training_step_runs_with_its_channels_last(shape, devices):
     assert_identical(devices("rtl", SMALL_PACKED), rewritten(program, BACKWARD_RULES)[0], [sample])
 
 
+def test_a_product_keeps_its_cycles_when_a_map_takes_it_over():
+    program, _ = residual_step((4, 32), 16, 2)
+    image = compile_program(program, PRESETS["zynq7020"])
+    assert image.schedule["rewrites"]["inlinings"]
+    for kernel, causes in zip(program.steps, predict(image).causes):
+        assert causes.sum() or not kernel.macs
+
+
 @pytest.mark.full
 def test_a_strided_training_step_gains_from_stores_that_transpose():
     program, _ = residual_step((16, 16), 16, 2, batch=4)
