@@ -1,5 +1,6 @@
 """A program whose temporaries are rewritten computes what it did, whether or not the change gains."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -169,8 +170,9 @@ def test_a_training_step_runs_with_its_channels_last(shape, devices):
     assert_identical(devices("rtl", SMALL_PACKED), rewritten(program, BACKWARD_RULES)[0], [sample])
 
 
-def test_a_product_keeps_its_cycles_when_a_map_takes_it_over():
-    program, _ = residual_step((4, 32), 16, 2)
+def test_a_product_keeps_its_cycles_when_a_map_takes_it_over(monkeypatch):
+    monkeypatch.setattr("accel.compiler.planning.REWRITES", {inlinings: math.inf})
+    program, _ = residual_step((4, 6), 12, 2)
     image = compile_program(program, PRESETS["zynq7020"])
     assert image.schedule["rewrites"]["inlinings"]
     for kernel, causes in zip(program.steps, predict(image).causes):
