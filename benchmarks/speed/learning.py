@@ -23,7 +23,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     x, y = data["x"][:32], data["y"][:32]
 
     def ours() -> Call:
-        step = resnet8_step(model.parent, learn.Adam(RATE))
+        step = resnet8_step(model.parent, learn.Adam(RATE)).step
         run = bench.keep(Run(bench.device, step, Snapshot({}, step.octaves)))
         return partial(run.take, {"x": x, "y": y, "share": np.array(1.0)})
 
