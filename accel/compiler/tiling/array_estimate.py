@@ -30,6 +30,9 @@ UNHIDDEN = 0.25
 ACROSS, REDUCED = 1.02, 1.05
 """Rules of thumb: results hold up loads if they leave across the rows, or in smaller subtiles than fit."""
 
+BRIEF = 0.03
+"""A kernel is brief if its last subtile takes more than this share of it."""
+
 PANEL_COMMANDS = 3
 """A load, a matrix command and a drain."""
 
@@ -114,6 +117,11 @@ class Estimate:
         least_port = self.groups * (self.b_once + self.epilogue_port)
         self.least_cycles = max(self.groups * self.compute + self.b_load, least_port) + self.tail
 
+    @property
+    def is_brief(self) -> bool:
+        """Whether the ends of the kernel, which overlap nothing, are a fair share of it."""
+        return self.tail > BRIEF * self.least_cycles
+
     def may_gain_from_reducing(self, fewest_cycles: float) -> bool:
         """Whether a smaller subtile, whose later passes the array need not wait for, could take less."""
         least = REDUCED * self.groups * self.chunks * self.chunk_compute
@@ -174,5 +182,10 @@ class Estimate:
         busiest = max(
             self.groups * (self.compute + stalls) + a_load + self.b_load, self.groups * port + waiting
         )
+        # What stays on chip is all loaded in the first sweep, for which the port's later idle time is no use.
+        sweeps = self.column_blocks if columns_outer else row_blocks
+        once, repeated = (a_once, a_port) if columns_outer else (self.b_once, b_port)
+        first_sweep = once + (port - repeated) / sweeps
+        busiest = max(busiest, self.groups * self.compute + first_sweep - self.compute / sweeps)
         total = busiest + self.groups * _overlap_penalty(self.compute, port) + self.tail
         return self.handicap * total, self.groups * port

@@ -31,6 +31,9 @@ CHUNK_STEP = 0.6
 SHORT_PANEL_CYCLES = 1024
 """One tried panel keeps the array busy for about this long, since a short one lets it start sooner."""
 
+SHORTENED = 1.02
+"""A rule of thumb: a still shorter panel has more commands to wait for, so it must gain clearly."""
+
 HOSTING_SUBTILE, HOSTING_DRAINS = 2, 8
 """Other kernels get the lanes between subtiles, for about as long as the array takes over a tile. So a
 subtile then has few tiles, and a tile lasts as long as several drains."""
@@ -192,7 +195,12 @@ class _Search(Contraction):
             min(max((fitting // copies - padding) // config.rows, 1), self.longest_loop) for copies in (2, 3)
         ]
         panels.append(min(max(1, SHORT_PANEL_CYCLES * config.columns // (span.length * depth)), panels[0]))
-        for panel in sorted({count * config.rows for count in panels}):
+        handicaps = {count * config.rows: 1.0 for count in panels}
+        if estimate.is_brief and choice.a.buffer.role == "input":
+            # At the start of a program, nothing hides the load of the first panel.
+            third = max(min(panels[-1], tallest // config.rows) // 3, 1)
+            handicaps.setdefault(third * config.rows, SHORTENED)
+        for panel, handicap in sorted(handicaps.items()):
             # The rows whose panels all stay in `A`, for every chunk.
             resident = estimate.panel_slots(min(panel, height)) // estimate.chunks * panel
             for block, columns_outer in {
@@ -203,6 +211,7 @@ class _Search(Contraction):
                 block = balanced(height, block, config.rows)
                 panel_rows = balanced(block, panel, config.rows)
                 cycles, port_cycles = estimate.cycles(block, panel_rows, columns_outer)
+                cycles *= handicap
                 if cycles >= self.fewest_cycles:
                     continue
                 yield ArrayTiling(
