@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.checks import assert_identical, assert_meaning
-from tests.support.engines import SMALL_PACKED, UNEVEN, random_engine
+from tests.support.engines import SMALL_PACKED, TRANSPOSING, UNEVEN, random_engine
 from tests.support.graphs import Case, Recipe, check_seeds
 from tests.support.operations import FAMILIES
 
@@ -31,6 +31,7 @@ def test_programs_keep_their_meaning_and_their_bounds(seeds):
             for name in ("de2i150", "ulx3s", "large", "edge", "zynq7020")
         ),
         *(pytest.param("rtl", n, range(1000 * n, 1000 * n + 150), marks=full) for n in range(1, 10)),
+        *(pytest.param("rtl", each, range(150), id=name, marks=full) for name, each in TRANSPOSING.items()),
     ],
     ids=str,
 )

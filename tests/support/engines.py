@@ -56,6 +56,16 @@ def random_engine(seed):
     )
 
 
+def transposing_engine(seed):
+    """A random engine whose stores transpose, as few do by chance. It needs four lanes and four rows."""
+    engine = random_engine(seed)
+    return engine.replace(
+        transfer_bits=8, port_bits=min(engine.port_bits, 8 * min(engine.lanes, engine.a_banks))
+    )
+
+
+TRANSPOSING = {f"transposing-{seed}": transposing_engine(seed) for seed in (4, 7, 10, 22)}
+
 UNEVEN = PRESETS["tiny"].replace(
     rows=5, columns=12, lanes=4, port_bits=64, y_words=256, z_words=256, wide_sum_words=512, local_bytes=2048
 )

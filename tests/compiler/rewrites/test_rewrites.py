@@ -25,7 +25,7 @@ from accel.ir.validate import validate
 from accel.learning.step import TrainingStep
 from accel.timing import predict
 from tests.support.checks import BoundsSession, assert_identical, outcomes
-from tests.support.engines import SMALL_PACKED
+from tests.support.engines import SMALL_PACKED, TRANSPOSING
 from tests.support.graphs import Case, Recipe
 
 
@@ -168,6 +168,19 @@ def test_a_training_step_runs_with_its_channels_last(shape, devices):
     program, sample = residual_step(*shape)
     assert changes_that_keep_results(program, [sample] * 2, *REWRITES)
     assert_identical(devices("rtl", SMALL_PACKED), rewritten(program, BACKWARD_RULES)[0], [sample])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", TRANSPOSING)
+def test_random_training_steps_on_random_engines(name, devices):
+    device, random = devices("rtl", TRANSPOSING[name]), np.random.default_rng(list(TRANSPOSING).index(name))
+    for _ in range(5):
+        height, width, channels, stride, batch = random.integers(
+            (3, 3, 12, 1, 1), (11, 11, 25, 4, 4)
+        ).tolist()
+        program, sample = residual_step((height, width), channels, stride, batch)
+        for each in (program, rewritten(program, BACKWARD_RULES)[0]):
+            assert_identical(device, each, [sample] * 2)
 
 
 def test_a_product_keeps_its_cycles_when_a_map_takes_it_over(monkeypatch):

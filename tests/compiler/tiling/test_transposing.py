@@ -9,11 +9,12 @@ from accel.engine.commands import Unit
 from accel.engine.disassemble import decode
 from accel.timing import predict
 from tests.support.checks import assert_identical
-from tests.support.engines import SMALL_PACKED
+from tests.support.engines import SMALL_PACKED, TRANSPOSING
 
 ENGINES = [
     pytest.param(SMALL_PACKED, range(6), id="packed"),
     *(pytest.param(name, range(6, 46), marks=pytest.mark.full) for name in ("edge", "zynq7020")),
+    *(pytest.param(x, range(46, 66), id=name, marks=pytest.mark.full) for name, x in TRANSPOSING.items()),
 ]
 
 
