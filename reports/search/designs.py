@@ -13,7 +13,8 @@ from accel.errors import InputError
 from accel.hdl.boards.board import Board
 
 CLOSE = 0.005
-"""Designs whose cycles, or energies, differ by less than this share count as equal."""
+SIZE_WEIGHT = 0.1
+"""The choice gives up at most the first share of cycles, or of energy, and each 0.1% only for 1% of size."""
 
 GOALS = ("latency", "energy")
 HARDWARE = ("engine", "dataflow", "any")
@@ -92,8 +93,8 @@ class Wanted:
         return self.min_snr is None or form.snr_db >= self.min_snr
 
     def choice(self, designs: Sequence[Design]) -> Design | None:
-        """The smallest that is close to the best, of those that are allowed."""
+        """The best of those that are allowed, or one that is close to it and clearly smaller."""
         allowed = [x for x in designs if self.is_accurate(x) and self.hardware in ("any", x.hardware)]
         least = min(map(self.cost, allowed), default=0)
         close = (design for design in allowed if self.cost(design) <= least * (1 + CLOSE))
-        return min(close, key=lambda design: design.costs, default=None)
+        return min(close, key=lambda x: (self.cost(x) * x.size**SIZE_WEIGHT, x.costs), default=None)

@@ -74,7 +74,7 @@ class EngineSearch:
         shapes = sorted(self.space.shapes(self.base, demand), key=demand.cycles)
         wanted = min(len(shapes), max(ceil_div(count, 5), min(count - 1, 6)))
         skipped = (np.linspace(0, 1, wanted) ** 6 * (len(shapes) - wanted)).astype(int)
-        chosen = [self.space.filled(shapes[place]) for place in np.arange(wanted) + skipped]
+        chosen = [self.space.filled(shapes[place], demand) for place in np.arange(wanted) + skipped]
         return self._new((precision, config) for config in [*given, *chosen])[:count]
 
     def _leaders(self) -> list[Design]:
@@ -102,10 +102,20 @@ class EngineSearch:
             for x in drawn
         )
 
+    def _crossings(self, count: int) -> list[Candidate]:
+        best, *others = sorted((x for x in self.designs if x.precision in self.allowed), key=self.wanted.cost)
+        demand = self.forms[best.precision].demand
+        return self._new(
+            (best.precision, self.space.crossed(best.config, other.config, demand))
+            for other in others[:count] * 2
+            if best.config and other.config
+        )
+
     def steps(self, count: int) -> list[Candidate]:
         spreading = int(FRONT_SHARE * count)
         chosen = self._near(pareto_front(self.designs), 3 * spreading)[:spreading]
         if drawn := self._near(self._leaders()[:1] * 2 + self._leaders(), DRAWN * count):
+            drawn += self._crossings(count)
             tried = [(self.forms[x.precision].demand, x.config) for x in self.designs if x.config]
             untried = [(self.forms[x.precision].demand, x.config) for x in drawn]
             hopes = hoped_costs(tried, list(map(self.wanted.cost, self.designs)), untried)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from accel.compiler.tiling.folding import sliding_axes
 from accel.engine.config import EngineConfig
-from accel.ir.program import Program, kernels
+from accel.ir.program import Kernel, Program, kernels
 from accel.reports.layers import array_sides
 
 UNHIDDEN = 0.3
@@ -18,31 +20,71 @@ TREES = 24
 
 
 class Demand:
-    """What some programs ask of the array, the lanes and the port, kernel by kernel."""
+    """What some programs ask of the array, the lanes and the port, kernel by kernel.
+
+    `local_bytes` is the most that one kernel's temporaries take.
+    """
 
     def __init__(self, programs: Sequence[Program]) -> None:
-        rows = []
-        self.operand_bits = self.sum_bits = 0
-        for kernel, times in (each for program in programs for each in kernels(program.steps)):
-            total, outputs = kernel.reduction, math.prod(kernel.shape)
-            moved = sum(min(each.size, kernel.operations) * each.dtype.itemsize for each in kernel.buffers)
-            on_lanes = outputs if kernel.macs else kernel.operations
-            rows.append([*array_sides(kernel), kernel.macs * times, on_lanes * times, moved * times])
-            if total and total.multiplied:
-                self.operand_bits = max(self.operand_bits, *(factor.bits for factor in total.multiplied))
-                self.sum_bits = max(self.sum_bits, total.bits)
-        self._left, self._right, self._macs, self._elements, self._bytes = np.array(rows, float).T
+        listed = [each for program in programs for each in kernels(program.steps)]
+        works = [_work(kernel, times) for kernel, times in listed]
+        self._work = _Work(*np.array(works, float).T)
+        self.local_bytes = int(self._work.temporary_bytes.max())
+        sums = [total for kernel, _ in listed if (total := kernel.reduction) and total.multiplied]
+        self.operand_bits = max((x.bits for total in sums for x in total.multiplied or ()), default=0)
+        self.sum_bits = max((total.bits for total in sums), default=0)
 
     def cycles(self, config: EngineConfig) -> float:
-        """From the sizes of the parts alone. Buffers count for nothing here."""
+        """From the sizes of the parts alone. Of the memories, only the local one counts here."""
+        work = self._work
+        on_chip = np.minimum(config.local_bytes / np.maximum(work.temporary_bytes, 1), 1) ** 2
+        moved = work.moved_bytes - on_chip * work.temporary_bytes
+        parts = np.array(
+            [work.macs / self._rate(config), work.elements / config.lanes, moved / config.port_bytes]
+        )
+        return float(((1 - UNHIDDEN) * parts.max(0) + UNHIDDEN * parts.sum(0)) @ work.times)
+
+    def _rate(self, config: EngineConfig) -> np.ndarray:
+        """Each kernel's multiply-adds a cycle, with its filters folded into idle rows or on the columns."""
+        work = self._work
 
         def filled(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
             tiles = np.ceil(rows / config.rows) * np.ceil(columns / config.columns)
             return rows * columns / tiles
 
-        rate = np.maximum(filled(self._left, self._right), filled(self._right, self._left))
-        parts = np.array([self._macs / rate, self._elements / config.lanes, self._bytes / config.port_bytes])
-        return float(((1 - UNHIDDEN) * parts.max(0) + UNHIDDEN * parts.sum(0)).sum())
+        folds = np.maximum(config.rows // work.few, 1)
+        folded = filled(work.few, work.many) * folds / (1 + (folds - 1) * work.slide)
+        return np.maximum(folded, filled(work.many, work.few) * (work.few > 1))
+
+
+class _Work(NamedTuple):
+    """Of one turn of a kernel, or as arrays, of each kernel."""
+
+    times: Any
+    macs: Any
+    elements: Any
+    """What passes through the lanes."""
+    moved_bytes: Any
+    temporary_bytes: Any
+    few: Any
+    many: Any
+    """The outputs that can fill the array's two sides."""
+    slide: Any
+    """The share of a window that is new in the next output row."""
+
+
+def _work(kernel: Kernel, times: int) -> _Work:
+    sizes = {each: min(each.size, kernel.operations) * each.dtype.itemsize for each in kernel.buffers}
+    temporary = sum(size for buffer, size in sizes.items() if buffer.role == "temporary")
+    elements = math.prod(kernel.shape) if kernel.macs else kernel.operations
+    few, many = sorted(array_sides(kernel))
+    slides = [
+        abs(image.strides[axis] // image.strides[window]) / kernel.extents[window]
+        for _, image, axis, window in (sliding_axes(kernel) if kernel.macs else ())
+    ]
+    return _Work(
+        times, kernel.macs, elements, sum(sizes.values()), temporary, few, many, min(slides, default=1)
+    )
 
 
 def hoped_costs(

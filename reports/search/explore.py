@@ -32,11 +32,11 @@ ROUNDS = 14
 Being independent of the workers, the size of a round gives any count of them one result.
 """
 
-KERNEL_WORK = 200_000
+KERNEL_WORK = 400_000
 """Choosing a kernel's tiling takes as long as issuing and playing the commands of so many rough cycles."""
-SEARCH_WORK = 560_000_000
-FEWEST_DESIGNS, MOST_DESIGNS = 20, 200
-"""By default, as many designs are tried as that work allows: up to some 200 seconds of one core."""
+SEARCH_WORK = 780_000_000
+FEWEST_DESIGNS, MOST_DESIGNS = 14, 200
+"""By default, as many designs are tried as that work allows: some 150 seconds of one core."""
 
 AT_FULL_SIZE = 6
 """Of a cropped search's front, this many of the best are predicted whole, and as many of the others."""
@@ -81,9 +81,9 @@ def explore(
         progress: Called with a stage's name, the designs done, their total and a note.
 
     Returns:
-        The engines as `designs` and the others as `dataflow`, fastest first, and `choice`, the smallest
-        within 0.5% of the best. Each has `hardware`, `engine`, `precision`, `snr_db`, `cycles`, `targets`,
-        `energy`, `resources`, `size` and `pareto`.
+        The engines as `designs` and the others as `dataflow`, fastest first, and `choice`: the best, or a
+        clearly smaller one within 0.5%. Each has `hardware`, `engine`, `precision`, `snr_db`, `cycles`,
+        `targets`, `energy`, `resources`, `size` and `pareto`.
 
     Raises:
         InputError: If a program computes nothing, or no design that fits the board is what was asked for.

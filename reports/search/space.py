@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -35,6 +36,13 @@ BUFFERS = (
 )
 """Buffers that change size together."""
 EVERY_BUFFER = tuple(itertools.chain(*BUFFERS))
+QUEUES = ("queue_words", "read_ahead")
+BLOCK_BYTES = 2048
+"""About what a memory block holds, in any family."""
+LOCAL_SLACK = 1.5
+"""Temporaries that outlive a kernel, and gaps between them, take local memory beyond one kernel's need."""
+TRADED_SHARE = 0.7
+"""The share of steps after which the local memory gives up, or takes, what the other parts need or leave."""
 
 SWITCHES = {"packing": (1, 2), "transfer_bits": (8, 16), "b_stride": (1, 2)}
 ARRAY_STYLES = [{"packing": 2, "b_stride": 2}, {"packing": 2, "b_stride": 1}, {"packing": 1, "b_stride": 1}]
@@ -162,16 +170,31 @@ class Space:
         }
         return changed(config, **sizes)
 
-    def filled(self, config: EngineConfig) -> EngineConfig:
-        """With its buffers doubled in turn for as long as they fit. Operands and temporaries grow fastest."""
-        growing = [("a_words",), ("b_words",), ("local_bytes",)] * 2 + [("sum_words",), LANE_BUFFERS]
+    def _grown(self, config: EngineConfig, most: Callable[[EngineConfig, str], float]) -> EngineConfig:
+        """With its buffers doubled in turn for as long as they fit. Operands grow fastest."""
+        growing = [*BUFFERS[:2], *BUFFERS[:-1]]
         while growing:
             names = growing.pop(0)
             larger = self._resized(config, names, 2)
-            if larger and larger != config and self.fits(larger):
-                config = larger
+            if not larger or larger == config:
+                continue
+            limited = changed(config, **{x: min(getattr(larger, x), most(config, x)) for x in names})
+            if limited and getattr(limited, names[0]) > getattr(config, names[0]) and self.fits(limited):
+                config = limited
                 growing.append(names)
         return config
+
+    def with_local(self, config: EngineConfig, demand: Demand) -> EngineConfig:
+        """With as much local memory as fits beside the other buffers, and as the programs can use."""
+        unit = LOCAL_UNIT if "memory_bits" in self.board.limits else BLOCK_BYTES * config.port_bytes
+        sizes = range(0, round_up(int(LOCAL_SLACK * demand.local_bytes), unit) + 1, unit)
+        fitting = bisect_left(sizes, True, key=lambda size: not self.fits(changed(config, local_bytes=size)))
+        return changed(config, local_bytes=sizes[max(fitting - 1, 0)]) or config
+
+    def filled(self, config: EngineConfig, demand: Demand) -> EngineConfig:
+        """Each bank gets about one memory block, then the local memory its need, and buffers the rest."""
+        config = self.with_local(self._grown(config, _block_words), demand)
+        return self._grown(config, lambda *_: math.inf)
 
     def fitted(self, config: EngineConfig | None) -> EngineConfig | None:
         """With fewer rows if logic is short, and with smaller buffers, the large ones first, if memory is."""
@@ -195,7 +218,15 @@ class Space:
             config = self.for_operands(config, demand)
         for _ in range(self.random.integers(1, 4)):
             config = self._step(config) or config
+        if self.random.random() < TRADED_SHARE:
+            config = self.with_local(config, demand)
         return self.fitted(config)
+
+    def crossed(self, config: EngineConfig, other: EngineConfig, demand: Demand) -> EngineConfig | None:
+        """With some of another's buffers and queues, since gains that were found apart tend to add up."""
+        groups = [names for names in (*BUFFERS, *((x,) for x in QUEUES)) if self.random.random() < 1 / 2]
+        mixed = changed(config, **{name: getattr(other, name) for names in groups for name in names})
+        return mixed and self.fitted(self.with_local(mixed, demand))
 
     def _step(self, config: EngineConfig) -> EngineConfig | None:
         odds = {
@@ -229,9 +260,16 @@ class Space:
             name = str(self.random.choice(list(SWITCHES)))
             return changed(config, **{name: sum(SWITCHES[name]) - getattr(config, name)})
         if kind == "queue":
-            return scaled(config, (str(self.random.choice(["queue_words", "read_ahead"])),), factor)
+            return scaled(config, (str(self.random.choice(QUEUES)),), factor)
         names = BUFFERS[self.random.integers(len(BUFFERS))]
         return self._resized(config, names, factor ** self.random.uniform(0.5, 2))
+
+
+def _block_words(config: EngineConfig, buffer: str) -> int:
+    """The size of a buffer that has one memory block a bank. Results, which wait for the port, get two."""
+    operands = BLOCK_BYTES // (1 if config.operand_bits <= LEAST_OPERAND_BITS else 2)
+    sizes = {"a_words": config.a_banks * operands, "b_words": config.b_banks * operands}
+    return sizes.get(buffer, config.lanes * BLOCK_BYTES // (1 if buffer == "out_words" else 2))
 
 
 def _bits(config: EngineConfig, buffer: str) -> int:

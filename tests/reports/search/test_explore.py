@@ -10,7 +10,7 @@ from accel.errors import InputError
 from accel.hdl.boards.catalogue import load_board
 from accel.reports.resources import predict_resources
 from accel.reports.search import trials
-from accel.reports.search.designs import CLOSE
+from accel.reports.search.designs import CLOSE, Design, Wanted
 from accel.reports.search.estimate import Demand
 from accel.reports.search.explore import explore
 from accel.reports.search.space import Space
@@ -66,6 +66,17 @@ def test_the_choice_beats_the_boards_own_engine_and_its_energy_is_a_reports(resu
     )
     assert result["choice"]["cycles"] < sum(report["system"]["cycles"] for report in own)
     assert result["choice"]["energy"] == pytest.approx(sum(report["energy"] for report in chosen))
+
+
+@pytest.mark.parametrize(
+    ("cycles", "size", "is_chosen"), [(1004, 0.99, False), (1004, 0.9, True), (1006, 0.1, False)]
+)
+def test_cycles_are_given_up_only_for_clearly_less_area(cycles, size, is_chosen):
+    fastest, smaller = (
+        Design(precision="", snr_db=None, resources={}, size=area, by_target=[time], energy=1)
+        for time, area in ((1000, 1), (cycles, size))
+    )
+    assert Wanted("latency", "any", None).choice([fastest, smaller]) is (smaller if is_chosen else fastest)
 
 
 def test_the_goal_of_energy_chooses_by_energy(programs):
@@ -131,7 +142,7 @@ def test_on_every_board_the_starts_and_their_neighbours_fit(programs, name):
     board, demand = load_board(name), Demand(list(programs.values()))
     space = Space(board, np.random.default_rng(0))
     shapes = list(space.shapes(accel.load_engine("tiny"), demand))
-    starts = [space.filled(shape) for shape in shapes[:: len(shapes) // 2 + 1]]
+    starts = [space.filled(shape, demand) for shape in shapes[:: len(shapes) // 2 + 1]]
     near = {space.neighbour(start, demand) for start in starts for _ in range(8)} - {None}
     assert len(near) > 4
     assert not any(board.exceeded(x, predict_resources(x, board.family)) for x in [*starts, *near])
