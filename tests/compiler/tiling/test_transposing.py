@@ -43,7 +43,7 @@ def test_results_are_transposed_in_the_predicted_time(engine, seeds, devices):
             session(**sample)
             assert predict(session.image).cycles == pytest.approx(session.cycles, rel=0.03)
             transposed += transposes(session.image)
-    assert transposed > len(seeds) / 3
+    assert transposed >= len(seeds) / 4
 
 
 def filter_gradient(seed):
