@@ -17,7 +17,7 @@ from accel.ir.placement import ceil_div
 from accel.reports.energy import EnergyTable
 from accel.reports.search.designs import Design, Wanted, pareto_front, size_on
 from accel.reports.search.estimate import Demand, hoped_costs
-from accel.reports.search.space import Space
+from accel.reports.search.space import Space, switched
 from accel.reports.search.trials import Job, Trials
 from accel.reports.system import memory_model
 
@@ -94,6 +94,14 @@ class EngineSearch:
     def other_precisions(self) -> list[Candidate]:
         """The best engine so far, made to suit each precision."""
         return self._new(self._at(name, self._leaders()[0].config) for name in self.forms)
+
+    def other_strides(self) -> list[Candidate]:
+        """The two best shapes with the other `b_stride`, which trades half of `B` for local memory."""
+        return self._new(
+            (x.precision, self.space.fitted(self.space.with_local(other, self.forms[x.precision].demand)))
+            for x in self._leaders()[:2]
+            if x.config and (other := switched(x.config, "b_stride"))
+        )
 
     def _near(self, parents: Sequence[Design], count: int) -> list[Candidate]:
         drawn = (parents[place] for place in self.random.integers(len(parents), size=count))

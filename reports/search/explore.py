@@ -197,8 +197,9 @@ def _engines(
                 break
             # Precisions are compared on the best engine early, to steer the search, and again at its end.
             size = min(max(ROUND, total // ROUNDS), left)
-            candidates = search.other_precisions()[:left] if is_first or left < size + len(forms) else []
-            candidates = candidates or search.steps(size)
+            candidates = search.other_precisions() if is_first or left < size + len(forms) else []
+            candidates += search.other_strides() if is_first else []
+            candidates = list(dict.fromkeys(candidates))[:left] or search.steps(size)
 
     if cropped_front := _worth_whole(search):
         again = [Candidate(each.precision, each.config) for each in cropped_front if each.config]

@@ -84,6 +84,14 @@ def scaled(config: EngineConfig, names: tuple[str, ...], factor: float) -> Engin
     return changed(config, **{name: getattr(config, name) * factor for name in names})
 
 
+def switched(config: EngineConfig, name: str) -> EngineConfig | None:
+    """With the other value of one of the `SWITCHES`. The banks of `B` keep their depth."""
+    changes: dict[str, float] = {name: sum(SWITCHES[name]) - getattr(config, name)}
+    if name == "b_stride":
+        changes["b_words"] = config.b_words * changes[name] / config.b_stride
+    return changed(config, **changes)
+
+
 def doublings(config: EngineConfig) -> dict[str, EngineConfig]:
     """The changes that a report tries, by description. A wider port brings the lanes that it needs."""
     lanes = max(config.lanes, 2 * config.port_elements)
@@ -258,7 +266,7 @@ class Space:
             return scaled(config, ("port_bits",), factor)
         if kind == "switch":
             name = str(self.random.choice(list(SWITCHES)))
-            return changed(config, **{name: sum(SWITCHES[name]) - getattr(config, name)})
+            return switched(config, name)
         if kind == "queue":
             return scaled(config, (str(self.random.choice(QUEUES)),), factor)
         names = BUFFERS[self.random.integers(len(BUFFERS))]
