@@ -7,7 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from accel.reports.output.text import layer_title
+
 MOST_TICKS = 7
+NUMBERED_SHARE = 1 / 12
+"""The share of the timeline that a number needs on a narrow screen."""
 
 
 @dataclass(frozen=True)
@@ -98,3 +102,17 @@ def fronts(designs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
 def area(shares: Sequence[float]) -> str:
     """An SVG path under shares of 1, in a box that is `len(shares)` wide and 100 high."""
     return "M0 100" + "".join(f"V{100 - 100 * share:.0f}h1" for share in shares) + "V100Z"
+
+
+def spans(layers: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """The timeline's strip of layers. Short neighbours share a span until it has room for a number."""
+    total = sum(layer["cycles"] for layer in layers)
+    found: list[dict[str, Any]] = []
+    for number, layer in enumerate(layers, 1):
+        share = layer["cycles"] / total
+        if found and max(found[-1]["share"], share) < NUMBERED_SHARE:
+            span = found[-1]
+            span.update(share=span["share"] + share, title=f"layers {span['first']} to {number}")
+        else:
+            found.append({"first": number, "share": share, "title": f"{number}: {layer_title(layer)}"})
+    return [span | {"is_wide": span["share"] >= NUMBERED_SHARE} for span in found]

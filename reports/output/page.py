@@ -37,7 +37,9 @@ def _render(template: str, **values: Any) -> str:
             text.slowest,
             text.most_changed,
             text.compared,
+            text.numbered,
             charts.area,
+            charts.spans,
         )
     }
     environment.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format, "zip": zip}

@@ -94,10 +94,15 @@ def layer_title(layer: Mapping[str, Any]) -> str:
 
 def slowest(layers: Sequence[Mapping[str, Any]]) -> list[tuple[int, Mapping[str, Any]]]:
     """With their numbers: all of a few layers, or the slowest of many."""
-    numbered = list(enumerate(layers, 1))
+    listed = list(enumerate(layers, 1))
     if len(layers) <= MANY_LAYERS:
-        return numbered
-    return sorted(numbered, key=lambda each: -each[1]["cycles"])[:FEW_LAYERS]
+        return listed
+    return sorted(listed, key=lambda each: -each[1]["cycles"])[:FEW_LAYERS]
+
+
+def numbered(rows: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Many layers have the same name."""
+    return [{**row, "name": f"{place}: {row['name']}"} for place, row in enumerate(rows, 1)]
 
 
 def most_changed(rows: Sequence[Mapping[str, Any]], count: int) -> list[Mapping[str, Any]]:

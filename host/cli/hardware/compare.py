@@ -14,7 +14,7 @@ SHOWN = 10
 
 
 def _summary(result: dict[str, Any]) -> list[str]:
-    from accel.reports.output.text import compared, most_changed, printable
+    from accel.reports.output.text import compared, most_changed, numbered, printable
 
     lines = [
         printable(f"{place}: {about['name']}: {about['target']} on {about['board']}")
@@ -24,7 +24,7 @@ def _summary(result: dict[str, Any]) -> list[str]:
         "predicted": compared(result["figures"], are_figures=True),
         "setting": compared(result["settings"]),
         "cycles by kind": compared(result["kinds"]),
-        "cycles of the layers that differ most": compared(most_changed(result["layers"], SHOWN)),
+        "cycles of the layers that differ most": compared(most_changed(numbered(result["layers"]), SHOWN)),
     }
     for title, rows in sections.items():
         if rows:

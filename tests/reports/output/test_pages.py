@@ -14,6 +14,7 @@ import pytest
 
 import accel
 from accel.reports.comparison import compare_reports
+from accel.reports.output.charts import spans
 from accel.reports.output.page import comparison_page, exploration_page, report_page
 from accel.reports.output.text import printable, to_csv
 from accel.reports.report import performance_report
@@ -122,3 +123,11 @@ def test_names_stay_text_in_a_spreadsheet_and_a_terminal(report):
         f'"{text}",-0.5' for text in ("'+1", "' -1", "'@SUM(A1)", r"\t=1", r"a\r\n=1")
     ]
     assert printable("größe\x1b[2J") == r"größe\x1b[2J"
+
+
+def test_short_layers_share_a_numbered_span_and_a_long_one_keeps_its_own():
+    layers = [{"name": "n", "label": "dense", "cycles": cycles} for cycles in [1] * 100 + [90] + [1] * 110]
+    found = spans(layers)
+    assert sum(span["share"] for span in found) == pytest.approx(1)
+    assert 8 <= sum(span["is_wide"] for span in found) <= 12
+    assert {"first": 101, "share": 0.3, "title": "101: n: dense", "is_wide": True} in found
