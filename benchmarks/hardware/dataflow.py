@@ -22,7 +22,7 @@ import accel
 from accel.dataflow.ports import TOP
 from accel.hdl.dataflow.files import Vectors
 from accel.hdl.synthesis import FAMILIES, count_cells, run_tool
-from accel.host.workloads.imaging.chains import chain_graph
+from accel.host.workloads.imaging.compiling import chain_graph
 from accel.sim.dataflow.confirmation import confirm
 from benchmarks.timing import print_table
 

@@ -1,35 +1,37 @@
-"""Compiling a chain of image operators for pictures of given shapes and depths."""
+"""What a chain of image operators takes and gives. It imports no compiler, so kept programs start soon."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from accel.algorithms.imaging.pixels import UINT8, UINT16, pixel_format
-from accel.graph.tensor import Tensor
-from accel.graph.variables import input
-from accel.host.workloads.imaging.interleaving import interleaved
-from accel.host.workloads.imaging.pipeline import RESULT, Chain, CompiledChain, planes
-from accel.quantisation.graph import Graph
+from accel.errors import InputError
+from accel.ir.program import Program
 
-_FORMATS = {1: UINT8, 2: UINT16}
+if TYPE_CHECKING:
+    from accel.graph.tensor import Tensor
 
+Chain = Callable[..., "Tensor | Mapping[str, Tensor]"]
 
-def chain_graph(chain: Chain, *images: np.ndarray) -> tuple[Graph, dict[str, np.ndarray]]:
-    """The graph of a chain for images like these, and its inputs by name."""
-    inputs = {f"image{place or ''}": planes(np.asarray(image)) for place, image in enumerate(images)}
-    result = chain(*(input(name, x.shape, _FORMATS[x.itemsize]) for name, x in inputs.items()))
-    return Graph({RESULT: result} if isinstance(result, Tensor) else result), inputs
+RESULT = "result"
 
 
-def compiled_chain(chain: Chain, images: Sequence[np.ndarray]) -> CompiledChain:
-    """The graph is not kept: it holds its constants in float64, and some are as large as the image."""
-    graph, inputs = chain_graph(chain, *images)
-    program, changed = graph.compile(), set[str]()
-    if channels := max((len(x) for x in inputs.values() if x.ndim == 3), default=0):
-        colour = [name for name, x in inputs.items() if name in program.ports and x.shape[:-2] == (channels,)]
-        program, changed = interleaved(program, colour, channels)
-    formats = {name: pixel_format(tensor) for name, tensor in graph.outputs.items()}
-    pixel_types = {name: f"u{x.bits // 8}" for name, x in formats.items() if x in (UINT8, UINT16)}
-    return CompiledChain(program, list(inputs), sorted(changed), pixel_types)
+def planes(image: np.ndarray) -> np.ndarray:
+    """An array [y, x] or [y, x, channel] as operators see it, with its channels first."""
+    if image.dtype.str[1:] not in ("u1", "u2") or image.ndim not in (2, 3) or image.shape[2:] > (4,):
+        raise InputError(
+            f"an image is uint8 or uint16, and [y, x] or [y, x, up to 4 channels], "
+            f"not {image.dtype} of shape {image.shape}"
+        )
+    return np.moveaxis(image, 2, 0) if image.ndim == 3 else image
+
+
+class CompiledChain(NamedTuple):
+    """`interleaved` names the ports with their channels last, and `pixel_types` those that are images."""
+
+    program: Program
+    inputs: list[str]
+    interleaved: list[str]
+    pixel_types: dict[str, str]

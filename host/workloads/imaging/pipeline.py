@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,33 +15,8 @@ from accel.host.devices.base import Device
 from accel.host.devices.budget import load_within_budget
 from accel.host.devices.compact import compactly
 from accel.host.devices.session import Closing, Session
+from accel.host.workloads.imaging.chains import RESULT, Chain, CompiledChain, planes
 from accel.ir.program import Program
-
-if TYPE_CHECKING:
-    from accel.graph.tensor import Tensor
-
-Chain = Callable[..., "Tensor | Mapping[str, Tensor]"]
-
-RESULT = "result"
-
-
-def planes(image: np.ndarray) -> np.ndarray:
-    """An array [y, x] or [y, x, channel] as operators see it, with its channels first."""
-    if image.dtype.str[1:] not in ("u1", "u2") or image.ndim not in (2, 3) or image.shape[2:] > (4,):
-        raise InputError(
-            f"an image is uint8 or uint16, and [y, x] or [y, x, up to 4 channels], "
-            f"not {image.dtype} of shape {image.shape}"
-        )
-    return np.moveaxis(image, 2, 0) if image.ndim == 3 else image
-
-
-class CompiledChain(NamedTuple):
-    """`interleaved` names the ports with their channels last, and `pixel_types` those that are images."""
-
-    program: Program
-    inputs: list[str]
-    interleaved: list[str]
-    pixel_types: dict[str, str]
 
 
 class Pipeline(Closing):
@@ -171,7 +146,7 @@ class Pipeline(Closing):
         }
 
     def _compile(self, images: Sequence[np.ndarray]) -> CompiledChain:
-        from accel.host.workloads.imaging.chains import compiled_chain
+        from accel.host.workloads.imaging.compiling import compiled_chain
 
         return compiled_chain(self.chain, images)
 

@@ -14,9 +14,9 @@ from accel.graph.tensor import Tensor
 from accel.host.devices.reference import NumpyDevice
 from accel.host.targets.target import Target, check_sizes
 from accel.host.workloads.imaging import scenes
-from accel.host.workloads.imaging.chains import chain_graph
+from accel.host.workloads.imaging.chains import Chain
+from accel.host.workloads.imaging.compiling import chain_graph
 from accel.host.workloads.imaging.finding import template_weights
-from accel.host.workloads.imaging.pipeline import Chain
 
 _TEMPLATE = 32
 

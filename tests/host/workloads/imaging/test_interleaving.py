@@ -7,7 +7,7 @@ import pytest
 
 import accel
 from accel import imaging
-from accel.host.workloads.imaging.chains import chain_graph
+from accel.host.workloads.imaging.compiling import chain_graph
 from accel.host.workloads.imaging.pipeline import Pipeline
 from accel.ir.validate import validate
 
