@@ -11,7 +11,6 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
-from accel.compiler.tiling.transfers import Box, elements
 from accel.engine.config import MEMORY_LATENCY, EngineConfig
 from accel.ir.format import VALUE_BITS
 from accel.ir.lifetimes import flattened, is_transient, lifetimes
@@ -152,7 +151,7 @@ class MemoryMap:
         self.local = _on_chip([each for each in sized if each[1] >= least], config.local_bytes)
         addresses, self.end = first_fit((each for each in sized if each[0] not in self.local), self.end)
         self.addresses |= addresses | self.local
-        self._sparse = _mostly_blank(listed)
+        self.sparse = _mostly_blank(listed)
         self.pool_start = self.end
         self.pool = bytearray()
         self._pooled: dict[Hashable, int] = {}
@@ -161,10 +160,6 @@ class MemoryMap:
     def _reserve(self, size: int) -> int:
         address, self.end = self.end, self.end + size + -size % ALIGNMENT
         return address
-
-    def is_blank(self, buffer: Buffer, offset: int, box: Box) -> bool:
-        """Whether a box is known to hold only the buffer's `fill`, as between the steps of a stride."""
-        return buffer in self._sparse and not elements(self._sparse[buffer], offset, box).any()
 
     def is_local(self, buffer: Buffer) -> bool:
         return self.aliases.root(buffer)[0] in self.local

@@ -17,7 +17,7 @@ from accel.compiler.lanes.routine import LaneStep, Place
 from accel.compiler.tiling.footprint import PHASES
 from accel.compiler.tiling.grid import Part, Span
 from accel.compiler.tiling.tilings import Tiling
-from accel.compiler.tiling.transfers import nest_fields
+from accel.compiler.tiling.transfers import elements, nest_fields
 from accel.engine.commands import (
     LANE_DELAY,
     LANE_LEVELS,
@@ -207,12 +207,12 @@ class EpilogueIssuer:
     def _source(
         self, view: View, origin: Origin, content: Hashable, parts: Callable[[], list[Part]]
     ) -> Origin:
-        """Subtiles that read only a border all read the first of them, which then stays on chip."""
-        memory = self.traffic.memory
-        if view.buffer.fill is None or view.dynamic:
+        """Subtiles that read only a buffer's `fill` all read the first of them, which then stays on chip."""
+        written = self.traffic.memory.sparse.get(view.buffer)
+        if written is None or view.dynamic:
             return origin
         offset = offset_at(view, origin)
-        is_blank = all(memory.is_blank(view.buffer, offset + part.memory, part.box) for part in parts())
+        is_blank = not any(elements(written, offset + part.memory, part.box).any() for part in parts())
         return self._blanks.setdefault((view, content), origin) if is_blank and content else origin
 
     def run(
