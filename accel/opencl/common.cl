@@ -5,7 +5,12 @@
 #if PTX
 // NVIDIA's assembler can lose a negation that feeds a chain of minima or maxima, and errs in packed 16-bit
 // arithmetic. So it sees neither a factor's sign nor that a value is narrow.
-#define FACTOR(constant) ((constant) - 1 + (int)get_num_groups(1))
+#define FACTOR(constant) ((constant) - 1 + hidden_one())
+INLINE int hidden_one(void) {
+    int groups_down;
+    asm("mov.u32 %0, %%nctaid.y;" : "=r"(groups_down));
+    return groups_down;
+}
 INLINE int opaque(int value) {
     asm("mov.b32 %0, %0;" : "+r"(value));
     return value;

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from accel.ir.program import Kernel, Program
 from accel.ir.view import Buffer
-from accel.opencl.rewrites import alternatives
+from accel.opencl.rewrites import PART_MULTIPLE, alternatives
 from accel.opencl.source import Routine
 
 CPU_DIALECTS = ("vectors", "avx2", "avx512", "avx512-vnni")
@@ -59,6 +59,9 @@ def cost(*plans: Plan) -> float:
 class Planner(ABC):
     """Knows the plans for one kind of machine."""
 
+    finest_part = PART_MULTIPLE
+    """The parts of a split sum have a multiple of so many terms."""
+
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
 
@@ -78,10 +81,17 @@ class Planner(ABC):
         """Ways to compute two kernels as one, without writing the temporaries that only `second` reads."""
         return ()
 
+    def shared_plan(self, kernels: Sequence[Kernel], users: Mapping[Buffer, int]) -> tuple[Plan, int] | None:
+        """A plan for the first few kernels that is always better than their own, and how many they are.
+
+        `users` says how many of the program's kernels read or write each buffer.
+        """
+        return None
+
     def cheapest(self, kernel: Kernel) -> list[Plan]:
         """The plan for a kernel, or those for the parts that it is better rewritten as."""
         choices = [
             [min(self.plans(part), key=cost) for part in parts]
-            for parts in alternatives(kernel, self.machine.units)
+            for parts in alternatives(kernel, self.machine.units, self.finest_part)
         ]
         return min(choices, key=lambda plans: cost(*plans))

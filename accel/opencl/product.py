@@ -37,11 +37,11 @@ class Operand:
     terms: tuple[tuple[int, int], ...]
     rank: int
 
-    @property
+    @cached_property
     def lines(self) -> int:
         return math.prod(self.extents)
 
-    @property
+    @cached_property
     def depth(self) -> int:
         return math.prod(extent for extent, _ in self.terms)
 
@@ -148,13 +148,27 @@ class Product:
     def batch_extents(self) -> Shape:
         return tuple(self.kernel.shape[axis] for axis in self.batch)
 
-    @property
+    @cached_property
     def batches(self) -> int:
         return math.prod(self.batch_extents)
 
     @property
     def depth(self) -> int:
         return self.rows.depth
+
+    def own_batch(self, operand: Operand) -> list[int]:
+        """The batch's axes along which an operand moves."""
+        return [axis for axis in self.batch if operand.view.strides[axis]]
+
+    def constant_matrices(self, operand: Operand) -> np.ndarray:
+        """The values of a constant operand, by its own batch, its lines and its terms."""
+        view, axes = operand.view, [*self.own_batch(operand), *operand.axes]
+        assert view.buffer.data is not None
+        term_extents, term_strides = zip(*operand.terms)
+        reordered = View(view.buffer, view.offset, (*(view.strides[axis] for axis in axes), *term_strides))
+        shape = (*(self.kernel.shape[axis] for axis in axes), *term_extents)
+        values = np.broadcast_to(reordered.of(view.buffer.data, shape), shape)
+        return values.astype(view.buffer.dtype, order="C").reshape(-1, operand.lines, self.depth)
 
     def arrangements(self) -> Iterator[Product]:
         """The same product with either operand as its rows, and any of their axes innermost."""

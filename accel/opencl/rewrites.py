@@ -53,10 +53,10 @@ def _with_device_table(expr: Expr) -> Expr:
     return lookup(expr.args[0], _tables[expr.table])
 
 
-def alternatives(kernel: Kernel, units: int) -> Iterator[list[Kernel]]:
+def alternatives(kernel: Kernel, units: int, finest: int = PART_MULTIPLE) -> Iterator[list[Kernel]]:
     """Sequences of kernels that compute the same, the kernel itself first."""
     yield [kernel]
-    yield from splits(kernel, units)
+    yield from splits(kernel, units, finest)
     if joined := _with_joined_rows(kernel):
         yield joined
 
@@ -82,8 +82,11 @@ def _with_joined_rows(kernel: Kernel) -> list[Kernel] | None:
     return [first, substituted(kernel, reduction, stored)]
 
 
-def splits(kernel: Kernel, units: int) -> Iterator[list[Kernel]]:
-    """Ways to share a long reduction out: kernels for its parts, and one that joins them."""
+def splits(kernel: Kernel, units: int, finest: int = PART_MULTIPLE) -> Iterator[list[Kernel]]:
+    """Ways to share a long reduction out: kernels for its parts, and one that joins them.
+
+    A part may be a multiple of only `finest` terms, if that leaves no remainder.
+    """
     reduction = kernel.reduction
     if reduction is None or not reduction.extents:
         return
@@ -98,7 +101,9 @@ def splits(kernel: Kernel, units: int) -> Iterator[list[Kernel]]:
             near = range(
                 -(-extent // (parts * multiple)) * multiple, 4 * extent // (3 * parts) + multiple, multiple
             )
-            lengths.add(next((length for length in near if extent % length == 0), near.start))
+            finer = range(-(-extent // (parts * finest)) * finest, near.stop, finest)
+            whole = (length for length in (*near, *finer) if extent % length == 0)
+            lengths.add(next(whole, near.start))
     for length in sorted(lengths):
         yield _split(kernel, reduction, length)
 

@@ -7,12 +7,13 @@ device starts in one go. A short loop is unrolled into its run; a long one stays
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from accel.ir.lifetimes import Span
-from accel.ir.program import Kernel, Loop, Program, Step
+from accel.ir.program import Kernel, Loop, Program, Step, kernels
 from accel.ir.view import Buffer
 from accel.opencl.memory import Arena
 from accel.opencl.planning import Machine, Plan, Planner, cost
@@ -21,6 +22,9 @@ from accel.opencl.source import Routine
 
 LONGEST_RUN = 4096
 """Routines. A loop that runs no more is unrolled, so that one launch can take it with its neighbours."""
+
+MOST_SHARING = 16
+"""Kernels that one plan may compute."""
 
 Run = tuple[int, ...]
 """The numbers of routines that follow each other."""
@@ -59,8 +63,9 @@ def planned(program: Program, planner: Planner) -> Schedule:
 
 class _Scheduler:
     def __init__(self, program: Program, planner: Planner) -> None:
-        self._planner, self._users = planner, program.users
-        self._laid_out = planner.laid_out(program)
+        self._planner, self._laid_out = planner, planner.laid_out(program)
+        own = (self._laid_out.get(kernel, kernel) for kernel, _ in kernels(program.steps))
+        self._users = Counter(buffer for kernel in own for buffer in kernel.buffers)
         self._once: list[Routine] = []
         self.routines: list[Routine] = []
         self.runs: dict[Kernel, Run] = {}
@@ -102,7 +107,16 @@ class _Scheduler:
     def _plans(self, steps: Sequence[Step]) -> list[list[Plan]]:
         """Those of each step. A loop has none, nor has a kernel that is fused into the one before it."""
         ready = [prepared(self._laid_out.get(x, x)) if isinstance(x, Kernel) else None for x in steps]
-        plans = [self._planner.cheapest(kernel) if kernel else [] for kernel in ready]
+        plans: list[list[Plan]] = []
+        while (place := len(plans)) < len(ready):
+            kernel, near = ready[place], ready[place : place + MOST_SHARING]
+            following = list(filter(None, itertools.takewhile(bool, near)))
+            if kernel and (shared := self._planner.shared_plan(following, self._users)):
+                plan, count = shared
+                plans += [[plan], *([] for _ in range(count - 1))]
+                ready[place : place + count] = [None] * count
+            else:
+                plans.append(self._planner.cheapest(kernel) if kernel else [])
         for place, (first, second) in enumerate(itertools.pairwise(ready)):
             if first and second and plans[place] and self._only_feeds(first, second):
                 fused = min(self._planner.fused_plans(first, second), key=cost, default=None)

@@ -85,6 +85,8 @@ class Routine:
     helpers: tuple[str, ...] = ()
     once: bool = False
     overread: frozenset[Buffer] = frozenset()
+    registers: int = 0
+    """The most that a thread may use on an NVIDIA card, or 0 to leave that to the assembler."""
 
 
 def distinct(routines: Sequence[Routine]) -> tuple[list[Routine], list[int]]:
@@ -107,6 +109,8 @@ class Code:
     def __init__(self, index_type: str = "long") -> None:
         self.index_type = index_type
         self.overread: set[Buffer] = set()
+        self.local: dict[Buffer, str] = {}
+        """Pointers to the buffers that a group of threads keeps in its local memory."""
         self._lines: list[str] = []
         self._depth = 1
         self._pointers: dict[Buffer, str] = {}
@@ -128,7 +132,10 @@ class Code:
         return self.let(self.index_type, value, "i")
 
     def pointer(self, buffer: Buffer) -> str:
-        return self._pointers.setdefault(buffer, f"b{len(self._pointers)}")
+        return self.local.get(buffer) or self._pointers.setdefault(buffer, f"b{len(self._pointers)}")
+
+    def space(self, buffer: Buffer) -> str:
+        return "__local" if buffer in self.local else "__global"
 
     @contextmanager
     def block(self, header: str = "") -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from accel.host import cache
@@ -16,7 +17,10 @@ FEWEST_KERNELS = 3
 """Fewer are planned about as quickly as they are looked up."""
 
 
-def schedule_for(program: Program, machine: Machine) -> Schedule:
+def schedule_for(
+    program: Program, machine: Machine, before_planning: Callable[[], None] = lambda: None
+) -> Schedule:
+    """`before_planning` is called if the cache lacks a schedule that is worth keeping."""
     if sum(1 for _ in kernels(program.steps)) < FEWEST_KERNELS:
         return _planned(program, machine)
     structure = stored.Structure(program)
@@ -24,6 +28,7 @@ def schedule_for(program: Program, machine: Machine) -> Schedule:
     if entry := cache.find(KIND, key):
         with suppress(LookupError, TypeError, ValueError):
             return stored.decode(entry.description, entry.arrays, structure, machine)
+    before_planning()
     schedule = _planned(program, machine)
     cache.keep(KIND, key, *stored.encode(schedule, structure))
     return schedule

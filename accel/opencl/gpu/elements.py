@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from accel.ir.expr import Apply, Const, Expr, Load, Lookup, constant_operand, is_apply, walk
+from accel.ir.placement import ceil_div
 from accel.ir.primitives import ADD, BIT_LENGTH, MUL, ROUND, SATURATE, TABLE_SEGMENTS
 from accel.ir.program import Kernel
-from accel.ir.view import View
+from accel.ir.view import Buffer, View
 from accel.opencl.gpu.ranges import tightened
 from accel.opencl.source import Code, c_type
 from accel.opencl.values import Point, Value, is_wide, literal, stepped, type_name
@@ -24,8 +27,17 @@ WIDEST = 16
 Known = dict[Expr, Value]
 
 
+@dataclass(frozen=True)
 class Element(Point):
-    """Scalar arithmetic in the forms that suit a graphics processor."""
+    """Scalar arithmetic in the forms that suit a graphics processor.
+
+    Unless the condition `exists` holds, the element only repeats another, and its saturations do not count.
+    """
+
+    exists: str = "1"
+
+    def _count(self, changed: str, kind: str, lanes: int) -> None:
+        self.code.line(f"saturated += {changed} && {self.exists};")
 
     def extend(self, nodes: Iterable[Expr], values: Known) -> None:
         for node in nodes:
@@ -41,6 +53,8 @@ class Element(Point):
         value = expr.args[0]
         if expr.primitive is BIT_LENGTH and value.low >= 0 and value.high < 1 << 32:
             return self.let(f"highest_bit({args[0].to('uint')}) + 1", "int")
+        if expr.primitive is MUL and is_wide(expr):
+            return self.let(_wide_product(expr, args), "long")
         if expr.primitive is ROUND and not isinstance(amount := expr.args[1], Const):
             shift = args[1].to("int")
             if not is_wide(value) and value.high + (1 << amount.high >> 1) < 1 << 31 and amount.high < 32:
@@ -48,6 +62,16 @@ class Element(Point):
             if is_wide(value) and expr.bits < 31:
                 return self.let(f"((int)shifted_long({args[0].to('long')} * 2, {shift}) + 1) >> 1", "int")
         return super()._apply(expr, args)
+
+
+def _wide_product(product: Apply, args: Sequence[Value]) -> str:
+    """Compilers lose track of which factors have only 32 bits, and then multiply all 64."""
+    if not any(map(is_wide, product.args)):
+        return f"wide_product({args[0].to('int')}, {args[1].to('int')})"
+    is_unsigned = [arg.low >= 0 and arg.high < 1 << 32 for arg in product.args]
+    return " * ".join(
+        f"(long){arg.to('uint' if unsigned else 'long')}" for arg, unsigned in zip(args, is_unsigned)
+    )
 
 
 def _table_point(position: Expr) -> tuple[Expr, int] | None:
@@ -84,22 +108,63 @@ def evaluate(roots: Sequence[Expr], elements: Sequence[tuple[Element, Known]]) -
 
 def _saturate(nodes: Sequence[Expr], elements: Sequence[tuple[Element, Known]]) -> None:
     """Saturation is rare, so one test of many values mostly spares their clamps and counts."""
-    nodes = [node for node in nodes if not any(map(is_wide, node.args))]
+    nodes = [node for node in nodes if node.args[1].low < 1 << 31 and node.args[2].high >= -(1 << 31)]
     if len(nodes) * len(elements) < FEWEST_CHECKED:
         return
     code = elements[0][0].code
+    tightest = [node for node in nodes if not any(_is_within(other, node) for other in nodes)]
     excesses: dict[int, str] = {}
-    for node in nodes:
-        low, high = node.args[1].low, node.args[2].high
-        for _, known in elements:
-            known[node] = Value(code.let("int", known[node.args[0]].to("int")))
-            excess = f"(uint){known[node].text} + {-low % (1 << 32)}U"
+    for node, (_, known) in itertools.product(nodes, elements):
+        known.update((limit, literal(limit.low)) for limit in node.args[1:])
+        value, kind = known[node.args[0]], "long" if is_wide(node) else "int"
+        known[node] = Value(code.let(kind, value.to(kind)), kind)
+        for word, low, high in _conditions(node, value) if node in tightest else ():
+            excess = f"(uint){word} + {-low % (1 << 32)}U"
             excesses[high - low] = code.let("uint", f"max({excess}, {excesses.get(high - low, '0U')})")
     with code.block(f"if ({' | '.join(f'({excess} > {span}U)' for span, excess in excesses.items())})"):
-        for node in nodes:
-            limits = ", ".join(literal(limit.low).text for limit in node.args[1:])
-            for _, known in elements:
-                code.line(f"{known[node].text} = saturate_rarely({known[node].text}, {limits}, &saturated);")
+        for node, (point, known) in itertools.product(nodes, elements):
+            kind = "long" if any(map(is_wide, node.args)) else "int"
+            arguments = ", ".join(known[arg].to(kind) for arg in node.args)
+            code.line(
+                f"{known[node].text} = saturate_{kind}_rarely({arguments}, {point.exists}, &saturated);"
+            )
+
+
+def _is_within(inner: Expr, outer: Expr) -> bool:
+    """Whether one saturation has narrower limits for the same value, so that its test serves the other."""
+    (value, low, high), (other, other_low, other_high) = inner.args, outer.args
+    return value is other and other_low.low < low.low and high.high < other_high.high
+
+
+def _conditions(saturation: Expr, value: Value) -> list[tuple[str, int, int]]:
+    """Words with their limits. If they all keep to those, the saturation changes nothing."""
+    low, high = saturation.args[1].low, saturation.args[2].high
+    within_word = max(low, -(1 << 31)), min(high, (1 << 31) - 1)
+    if not is_wide(saturation.args[0]):
+        return [(value.to("int"), *within_word)]
+    upper = f"({value.to('long')} >> 32)"
+    if low <= -(1 << 32) and high >= (1 << 32) - 1:
+        return [(upper, ceil_div(low, 1 << 32), (high + 1 >> 32) - 1)]
+    if (low, high) == (0, (1 << 32) - 1):
+        return [(upper, 0, 0)]
+    is_word = f"({upper} ^ {value.to('int')} >> 31)", 0, 0
+    return (
+        [is_word]
+        if within_word[1] - within_word[0] == (1 << 32) - 1
+        else [is_word, (value.to("int"), *within_word)]
+    )
+
+
+def weighted(sums: Sequence[str], kind: str) -> str:
+    """The total of sums of bytes, each of which weighs 256 times as much as the one before.
+
+    The halves of a wide one are made apart, which takes fewer instructions than 64-bit additions.
+    """
+    lower = " + ".join(f"((uint){each} << {8 * place})" for place, each in enumerate(sums))
+    if kind == "int" or len(sums) == 1:
+        return f"(int)({lower})"
+    upper = functools.reduce(lambda carried, each: f"(({carried} >> 8) + {each})", sums)
+    return f"upsample({upper} >> {40 - 8 * len(sums)}, {lower})"
 
 
 def is_aligned(view: View, axis: int, count: int) -> bool:
@@ -119,53 +184,83 @@ def bundle_size(kernel: Kernel, axis: int, most: int) -> int:
 
 @dataclass(frozen=True)
 class Bundle:
-    """Neighbours along `axis` from `indices`: one for each of `known`, which holds its reductions."""
+    """Neighbours along `axis` from `indices`: one for each of `known`, which holds its reductions.
+
+    They are stored if the condition `exists` holds. If the axis may end among them, `last` is its last index.
+    """
 
     indices: Sequence[str]
     axis: int
     known: Sequence[Known]
+    exists: str = "1"
+    last: int | None = None
 
     def _points(self, code: Code) -> list[Element]:
-        return [Element(code, stepped(self.indices, self.axis, step)) for step in range(len(self.known))]
+        points = []
+        for step in range(len(self.known)):
+            indices, exists = stepped(self.indices, self.axis, step), self.exists
+            if self.last is not None and step > self.last % len(self.known):
+                exists = f"{exists} && {indices[self.axis]} <= {self.last}"
+                indices[self.axis] = f"min({indices[self.axis]}, ({code.index_type}){self.last})"
+            points.append(Element(code, indices, exists=exists))
+        return points
 
     def _address(self, code: Code, view: View) -> str | None:
         """That of the view's elements, if they are one aligned vector."""
         count = len(self.known)
-        if count == 1 or view.dynamic or not is_aligned(view, self.axis, count):
+        if count in (1, 3) or view.dynamic or not is_aligned(view, self.axis, count):
             return None
         return Point(code, self.indices).address(view)
 
     def loaded(self, code: Code, roots: Sequence[Expr]) -> list[tuple[Element, Known]]:
         """The elements, which know what comes in whole vectors."""
         points = self._points(code)
-        for load in walk(roots):
-            if isinstance(load, Load) and (address := self._address(code, load.view)):
-                kind = c_type(load.view.buffer)
+        for load in walk(roots) if self.last is None else ():
+            if not isinstance(load, Load) or load in self.known[0]:
+                continue
+            kind = c_type(load.view.buffer)
+            if address := self._address(code, load.view):
                 vector = type_name(kind, len(points))
-                elements = code.let(vector, f"*(__global {vector} *)({address})")
+                elements = code.let(vector, f"*({code.space(load.view.buffer)} {vector} *)({address})")
                 for step, values in enumerate(self.known):
                     values[load] = points[0].let(f"{elements}.s{step:x}", kind)
         return list(zip(points, self.known))
 
     def store(self, code: Code, kernel: Kernel, results: Sequence[Sequence[Value]]) -> None:
+        points = self._points(code)
         for store, *values in zip(kernel.stores, *results):
-            if address := self._address(code, store.view):
-                kind, size = c_type(store.view.buffer), store.view.buffer.dtype.itemsize
-                parts = [value.to(kind if size > 4 else "int") for value in values]
-                while size < 4 and len(parts) > 1:
-                    choice, kind = (0x40, "ushort") if size == 1 else (0x5410, "uint")
-                    parts = [f"pick_bytes({a}, {b}, {choice:#x})" for a, b in zip(parts[::2], parts[1::2])]
-                    size *= 2
-                vector = type_name(kind, len(parts))
-                code.line(f"*(__global {vector} *)({address}) = ({vector})({', '.join(parts)});")
-            else:
-                for point, value in zip(self._points(code), values):
-                    point.store(store, value)
+            address = self._address(code, store.view)
+            # Nothing lies between the rows of a buffer in local memory.
+            is_cut = self.last is not None and store.view.buffer not in code.local
+            if address:
+                with code.block(f"if ({points[-1].exists if is_cut else self.exists})"):
+                    _store_vector(code, address, store.view.buffer, values)
+            if not address or is_cut:
+                with code.block("else" if address else ""):
+                    for point, value in zip(points, values):
+                        with code.block(f"if ({point.exists})"):
+                            point.store(store, value)
 
 
-def finish(code: Code, kernel: Kernel, *bundles: Bundle) -> None:
-    """All the writes come last, so that the loads before them can wait together."""
+def _store_vector(code: Code, address: str, buffer: Buffer, values: Sequence[Value]) -> None:
+    kind, size = c_type(buffer), buffer.dtype.itemsize
+    parts = [value.to(kind if size > 4 else "int") for value in values]
+    while size < 4 and len(parts) > 1:
+        choice, kind = (0x40, "ushort") if size == 1 else (0x5410, "uint")
+        parts = [f"pick_bytes({a}, {b}, {choice:#x})" for a, b in zip(parts[::2], parts[1::2])]
+        size *= 2
+    vector = type_name(kind, len(parts))
+    code.line(f"*({code.space(buffer)} {vector} *)({address}) = ({vector})({', '.join(parts)});")
+
+
+def finish(code: Code, kernel: Kernel, *bundles: Bundle) -> list[list[list[Value]]]:
+    """Returns what it stored for each element of each bundle.
+
+    All the writes come last, so that the loads before them can wait together.
+    """
     elements = [element for bundle in bundles for element in bundle.loaded(code, kernel.values)]
-    results = iter(evaluate(kernel.values, elements))
-    for bundle in bundles:
-        bundle.store(code, kernel, [next(results) for _ in bundle.known])
+    values = iter(evaluate(kernel.values, elements))
+    results = [[next(values) for _ in bundle.known] for bundle in bundles]
+    for bundle, own in zip(bundles, results):
+        bundle.store(code, kernel, own)
+    return results

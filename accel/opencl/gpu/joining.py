@@ -1,4 +1,4 @@
-"""Fusing a product with a map that joins neighbouring rows of its result, as pooling over channels does."""
+"""Two kernels as one: a product and a map that joins neighbouring rows of its result, or two maps."""
 
 from __future__ import annotations
 
@@ -45,3 +45,16 @@ def joined(first: Kernel, second: Kernel) -> Product | None:
     return replace(
         arranged, kernel=kernel, members=tuple(reductions([value])[0] for value in forwarded.values())
     )
+
+
+def side_by_side(first: Kernel, second: Kernel) -> Kernel | None:
+    """One kernel for two maps of the same shape, if neither touches what the other writes."""
+    written = [view.buffer for view in first.writes], [view.buffer for view in second.writes]
+    if first.shape != second.shape or first.reduction or second.reduction:
+        return None
+    if any(view.dynamic for view in first.writes + second.writes):
+        return None
+    if set(written[0]) & set(second.buffers) or set(written[1]) & set(first.buffers):
+        return None
+    both = replace(first, stores=first.stores + second.stores)
+    return both if saturations(both) == saturations(first) + saturations(second) else None

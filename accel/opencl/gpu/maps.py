@@ -11,14 +11,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from accel.ir.expr import Load, Reduce, views, walk
 from accel.ir.placement import ceil_div
 from accel.ir.primitives import ADD
 from accel.ir.program import Kernel
-from accel.ir.view import Buffer, View
+from accel.ir.view import View
 from accel.opencl.gpu.elements import (
     WIDEST,
     Bundle,
@@ -30,19 +30,17 @@ from accel.opencl.gpu.elements import (
 )
 from accel.opencl.product import Product
 from accel.opencl.source import Code, Routine
-from accel.opencl.values import Value, is_wide, literal, saturations, total_kind
+from accel.opencl.values import Value, is_wide, literal, saturations, stepped, total_kind
 
 THREADS = 256
 WARP = 32
 REGISTERS = 1 << 16
 """Those of a compute unit."""
-MAP_REGISTERS = 64
-"""Those that a thread of a map is taken to need."""
 
-LAUNCH = 7000
-"""The cycles that starting a routine takes in a launch of its own."""
-CHAINED_START = 2500
-"""Those that it takes in a chain."""
+LAUNCH = 1400
+"""The cycles between one routine and the next."""
+GROUP_START = 160
+"""Those between the starts of two groups on a compute unit."""
 LATENCY = 700
 """Those of a read from memory."""
 OPERATIONS_PER_CYCLE = 64
@@ -52,33 +50,8 @@ MEMORY_BYTES_PER_CYCLE = 9
 CACHE_BYTES = 24 << 20
 
 
-@dataclass(frozen=True)
-class GroupRoutine(Routine):
-    """`registers` are the fewest with which a thread runs well."""
-
-    registers: int = 0
-    written: tuple[Buffer, ...] = ()
-
-
-def routine(
-    kernel: Kernel, code: Code, tasks: int, threads: int, registers: int, scratch: int
-) -> GroupRoutine:
-    plain, written = code.routine(tasks), tuple(view.buffer for view in kernel.writes)
-    return GroupRoutine(
-        plain.parameters,
-        plain.body,
-        plain.buffers,
-        tasks,
-        threads,
-        scratch,
-        registers=registers,
-        written=written,
-    )
-
-
-def start_cost(tasks: int, units: int) -> int:
-    """A routine with a compute unit for each task joins its neighbours' launch."""
-    return CHAINED_START if tasks <= units else LAUNCH
+def routine(code: Code, tasks: int, threads: int, scratch: int, registers: int = 0) -> Routine:
+    return replace(code.routine(tasks), threads=threads, scratch=scratch, registers=registers)
 
 
 def with_reading(busy: float, product: Product, units: int, slowness: float = 1) -> float:
@@ -88,26 +61,33 @@ def with_reading(busy: float, product: Product, units: int, slowness: float = 1)
         buffer = operand.view.buffer
         size += min(product.batches * operand.lines * product.depth, buffer.size) * buffer.dtype.itemsize
     reading = slowness * size / MEMORY_BYTES_PER_CYCLE / units if size > CACHE_BYTES else 0
-    return max(busy, reading) + 0.1 * min(busy, reading)
+    return math.hypot(busy, reading)
 
 
-def code_for(kernel: Kernel, threads: int = THREADS) -> Code:
+def code_for(*kernels: Kernel, threads: int = THREADS) -> Code:
     """32-bit indices are quicker, and serve all but the largest buffers."""
-    extents = kernel.extents
-    largest = max(math.prod(kernel.shape), *extents, *(buffer.size for buffer in kernel.buffers))
+    largest = max(
+        max(math.prod(kernel.shape), *kernel.extents, *(buffer.size for buffer in kernel.buffers))
+        for kernel in kernels
+    )
     code = Code("int" if largest < 1 << 30 else "long")
     code.line(f"const uint threads = {threads};", "thread %= threads;")
     return code
 
 
 @contextmanager
-def counting_saturations(code: Code, kernel: Kernel) -> Iterator[None]:
-    if not saturations(kernel):
+def counting_saturations(code: Code, *kernels: Kernel) -> Iterator[None]:
+    if not any(map(saturations, kernels)):
         yield
         return
     code.line("int saturated = 0;")
     yield
-    code.line("if (saturated) count_saturations(memory, get_global_id(0) / 32, saturated);")
+    code.line("if (saturated) count_saturations(memory, task + thread / 32, saturated);")
+
+
+def neutral(reduction: Reduce) -> int:
+    """A term that changes nothing."""
+    return 0 if reduction.primitive is ADD else reduction.body.low
 
 
 def bytes_moved(view: View, axis: int | None) -> int:
@@ -128,13 +108,20 @@ def epilogue_cost(kernel: Kernel, axis: int | None) -> float:
     )
 
 
+def _crossing_bundle(kernel: Kernel, axis: int) -> int:
+    """A whole vector, or all three colours of a pixel."""
+    if kernel.shape[axis] == 3 and all(view.strides[axis] == 1 for view in kernel.writes):
+        return 3
+    return bundle_size(kernel, axis, WIDEST // max(view.buffer.dtype.itemsize for view in kernel.writes))
+
+
 def plans(kernel: Kernel, units: int) -> Iterator[ThreadPlan]:
     terms = math.prod(kernel.reduction.extents) if kernel.reduction else 1
     axes: list[int | None] = [*reversed(range(len(kernel.shape)))]
     for axis in axes or [None]:
         yield ThreadPlan(kernel, units, axis)
         for other in range(0 if kernel.reduction else len(kernel.shape)):
-            if other != axis and bundle_size(kernel, other, 8) > 2:
+            if other != axis and _crossing_bundle(kernel, other) > 2:
                 yield ThreadPlan(kernel, units, axis, crossing=other)
         for team in (4, 8, 32, 128, THREADS):
             if 2 * team <= terms:
@@ -161,19 +148,32 @@ class ThreadPlan:
     def bundle_axis(self) -> int:
         return (self.axis or 0) if self.crossing is None else self.crossing
 
+    @property
+    def _most_bundled(self) -> int:
+        """Sums of products, and of wide terms, hold many of those in registers."""
+        terms = views([self.kernel.reduction]) if self.kernel.reduction else []
+        return 4 if self.kernel.macs or any(view.buffer.dtype.itemsize > 2 for view in terms) else 8
+
     @cached_property
     def bundle(self) -> int:
         kernel, axis = self.kernel, self.bundle_axis
         if self.axis is None or self.team > 1:
             return 1
         if self.crossing is not None:
-            return bundle_size(
-                kernel, axis, WIDEST // max(view.buffer.dtype.itemsize for view in kernel.writes)
-            )
+            return _crossing_bundle(kernel, axis)
         each = ceil_div(math.prod(kernel.shape), self.units * THREADS)
-        count = bundle_size(kernel, axis, min(2 * each - 1, 4 if kernel.reduction else 8))
+        count = bundle_size(kernel, axis, min(2 * each - 1, self._most_bundled))
         terms = views([kernel.reduction]) if kernel.reduction else []
         return count if all(is_aligned(view, axis, count) or not view.strides[axis] for view in terms) else 1
+
+    @cached_property
+    def abreast(self) -> int:
+        """A thread's bundles that lie side by side along `axis`, which it reads as vectors."""
+        kernel, axis = self.kernel, self.axis
+        if self.crossing is None or axis is None or kernel.shape[axis] % 4 or self.bundle % 4:
+            return 1
+        is_large = math.prod(kernel.shape) >= 4 * self.bundle * self.units * THREADS
+        return 4 if is_large and all(view.strides[axis] in (0, 1) for view in kernel.reads) else 1
 
     @cached_property
     def term_axes(self) -> list[int]:
@@ -187,11 +187,14 @@ class ThreadPlan:
     @cached_property
     def cost(self) -> float:
         kernel, size = self.kernel, math.prod(self.kernel.shape)
-        each, waits = epilogue_cost(kernel, self.axis), 1.0
+        each, waits = epilogue_cost(kernel, self.axis), 0.0
         if self.crossing is not None:
-            vectors = [view for view in kernel.writes if is_aligned(view, self.crossing, self.bundle)]
-            saved = sum(bytes_moved(view, self.axis) - 32 / self.bundle for view in vectors)
-            each -= saved / BYTES_PER_CYCLE
+            vectors = [view for view in kernel.writes if view.strides[self.crossing] == 1]
+            sector = 32 / self.bundle / self.abreast
+            saved = sum(
+                bytes_moved(view, self.axis) - max(sector, view.buffer.dtype.itemsize) for view in vectors
+            )
+            each -= max(saved, 0) / BYTES_PER_CYCLE
         if reduction := kernel.reduction:
             terms, axis = (
                 math.prod(reduction.extents),
@@ -202,13 +205,18 @@ class ThreadPlan:
             traffic = sum(bytes_moved(view, axis) for view in views([reduction])) / (3 * BYTES_PER_CYCLE)
             each += terms * (operations / OPERATIONS_PER_CYCLE + traffic) + (self.team - 1) / 2
             waits += terms / self.team / 8
-        groups = ceil_div(size * self.team, THREADS * self.bundle)
-        busy = LATENCY * waits + each * size / groups * ceil_div(groups, self.units)
-        return start_cost(groups, self.units) + busy
+        # The elements of a bundle share their addresses and their loads.
+        each /= math.sqrt(min(self.bundle, 8))
+        groups = ceil_div(size * self.team, THREADS * self.bundle * self.abreast)
+        working = (0.58 if kernel.reduction else 0.88) * each * size / groups * ceil_div(groups, self.units)
+        busy = LATENCY * (0.25 + 0.44 * waits) + working
+        return LAUNCH + max(busy, GROUP_START * groups / self.units)
 
     def routines(self) -> list[Routine]:
         kernel, code = self.kernel, code_for(self.kernel)
-        order = sorted(range(len(kernel.shape)), key=lambda axis: (axis == self.axis, axis == self.crossing))
+        if self.axis is not None and self.crossing is not None:
+            return [self._transposing(code, self.axis, self.crossing)]
+        order = sorted(range(len(kernel.shape)), key=lambda axis: axis == self.axis)
         extents = [kernel.shape[axis] // (self.bundle if axis == self.bundle_axis else 1) for axis in order]
         count, teams = math.prod(extents), THREADS // self.team
         team, member = f"thread % {teams}", f"thread / {teams}"
@@ -227,13 +235,39 @@ class ThreadPlan:
             with code.block(f"if ({flat} < {count} && {member} == 0)"):
                 finish(code, kernel, Bundle(indices, self.bundle_axis, known))
         scratch = 8 * THREADS if self.team > 1 else 0
-        return [routine(kernel, code, ceil_div(count, teams), THREADS, MAP_REGISTERS, scratch)]
+        return [routine(code, ceil_div(count, teams), THREADS, scratch)]
+
+    def _transposing(self, code: Code, axis: int, crossing: int) -> Routine:
+        """A few neighbouring threads continue each other's bundles, so that they write whole sectors."""
+        kernel, bundles = self.kernel, self.kernel.shape[crossing] // self.bundle
+        others = [each for each in range(len(kernel.shape)) if each not in (axis, crossing)]
+        near = math.gcd(bundles, self.abreast)
+        extents = [
+            *(kernel.shape[each] for each in others),
+            bundles // near,
+            kernel.shape[axis] // self.abreast,
+            near,
+        ]
+        flat, count = code.index(f"({code.index_type})task * {THREADS} + thread"), math.prod(extents)
+        with counting_saturations(code, kernel), code.block(f"if ({flat} < {count})"):
+            *outer, far, along, close = code.unravel(flat, extents)
+            placed = dict(zip(others, outer))
+            placed[axis] = code.index(f"{along} * {self.abreast}")
+            placed[crossing] = code.index(f"({far} * {near} + {close}) * {self.bundle}")
+            indices = [placed[each] for each in range(len(kernel.shape))]
+            known: list[list[Known]] = [[{} for _ in range(self.bundle)] for _ in range(self.abreast)]
+            for step, row in enumerate(zip(*known)):
+                Bundle(stepped(indices, crossing, step), axis, row).loaded(code, kernel.values)
+            finish(
+                code, kernel, *(Bundle(stepped(indices, axis, at), crossing, x) for at, x in enumerate(known))
+            )
+        return routine(code, ceil_div(count, THREADS), THREADS, 0)
 
     def _reduce(
         self, code: Code, reduction: Reduce, indices: list[str], inside: str, member: str
     ) -> list[Value]:
         kind, combine = total_kind(reduction), reduction.primitive.opencl.format
-        start = literal(0 if reduction.primitive is ADD else reduction.body.low)
+        start = literal(neutral(reduction))
         totals = [code.let(kind, start.text, "total") for _ in range(self.bundle)]
         extents = [reduction.extents[axis - len(indices)] for axis in self.term_axes]
         with code.block(f"if ({inside})"), ExitStack() as loops:

@@ -27,15 +27,10 @@ MOST_SUMS = 100
 
 class TiledPlan(Tiling):
     def routines(self) -> list[Routine]:
-        code = maps.code_for(self.product.kernel, self.threads)
+        code = maps.code_for(self.product.kernel, threads=self.threads)
         with maps.counting_saturations(code, self.product.kernel):
             Writer(self, code).write()
-        fewest_registers = self.registers * 3 // 4
-        return [
-            maps.routine(
-                self.product.kernel, code, math.prod(self.grid), self.threads, fewest_registers, self.scratch
-            )
-        ]
+        return [maps.routine(code, math.prod(self.grid), self.threads, self.scratch)]
 
 
 def plans(product: Product | None, units: int, local_bytes: int, tensor_cores: bool) -> Iterator[TiledPlan]:

@@ -1,12 +1,17 @@
-"""Ranges that intervals alone cannot prove: those of a value that is scaled by its own bit length."""
+"""Expressions that need fewer 64-bit operations, which a graphics processor does slowly.
+
+Intervals alone cannot prove the range of a value that is scaled by its own bit length. And a limit is cheaper
+after a rounding than before it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from accel.ir.expr import Apply, Const, Expr, is_apply, walk
-from accel.ir.primitives import BIT_LENGTH, MAX, MIN, SATURATE, Interval
+from accel.ir.expr import Apply, Const, Expr, apply, is_apply, walk
+from accel.ir.primitives import BIT_LENGTH, MAX, MIN, ROUND, SATURATE, Interval
+from accel.opencl.values import is_wide
 
 
 def tightened(roots: Sequence[Expr]) -> list[Expr]:
@@ -16,17 +21,31 @@ def tightened(roots: Sequence[Expr]) -> list[Expr]:
     for node in nodes:
         if is_apply(node, BIT_LENGTH):
             proved |= _by_cases(node, nodes)
-    if not proved:
-        return list(roots)
     rebuilt: dict[Expr, Expr] = {}
     for node in nodes:
         args = tuple(rebuilt[arg] for arg in node.args)
         low, high = proved.get(node, (node.low, node.high))
         if _changes_nothing(node, args):
             rebuilt[node] = args[0]
-        else:
+        elif is_apply(node, ROUND) and (limited := _rounded_first(*args)):
+            rebuilt[node] = limited
+        elif args != node.args or node in proved:
+            # Unlike `apply`, this never makes one of two saturations, each of which counts.
             rebuilt[node] = replace(node, low=low, high=high, args=args) if args else node
+        else:
+            rebuilt[node] = node
     return [rebuilt[root] for root in roots]
+
+
+def _rounded_first(value: Expr, amount: Expr) -> Expr | None:
+    """A wide minimum or maximum, rounded, as that of its rounded operands, if those are narrow."""
+    if not isinstance(value, Apply) or value.primitive not in (MIN, MAX) or not any(map(is_wide, value.args)):
+        return None
+    operands = [_rounded_first(arg, amount) or apply(ROUND, arg, amount) for arg in value.args]
+    limited = apply(value.primitive, *operands)
+    # A simplification must not drop a saturation.
+    has_saturations = any(is_apply(node, SATURATE) for node in walk([value, amount]))
+    return None if has_saturations or any(map(is_wide, operands)) else limited
 
 
 def _changes_nothing(limit: Expr, args: Sequence[Expr]) -> bool:

@@ -1,39 +1,60 @@
 // What groups of threads call. PTX says that NVIDIA's assembly language may be used, and AMPERE that
 // the instructions of that generation may.
 
+#define SYNCHRONISE() barrier(CLK_LOCAL_MEM_FENCE)
+
 #if AMPERE
-// In a chain, a routine may have fewer `threads` than its `group`.
-#define SYNCHRONISE() \
-    if (threads == group) barrier(CLK_LOCAL_MEM_FENCE); \
-    else asm volatile("bar.sync 1, %0;" : : "r"(threads) : "memory")
+// CUDA's driver runs these kernels, and assembles them itself. This exit, which is removed before that,
+// spares OpenCL's compiler the same work. On Hopper a kernel starts as soon as the threads of the one before
+// it have ended, and then waits for their writes. Starting it earlier spreads its groups unevenly.
+#define BEGIN_KERNEL() asm volatile("exit; /*at once*/ /*@ griddepcontrol.wait; @*/" : : : "memory")
+
+// `get_group_id` adds an offset that only OpenCL's launches set.
+INLINE int group_number(void) {
+    int number;
+    asm("mov.u32 %0, %%ctaid.x;" : "=r"(number));
+    return number;
+}
+
 #define HOLD(value) asm volatile("" : : "r"(value))
 
 INLINE void prefetch_near(__global const void *address) {
     asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
 }
 #else
-#define SYNCHRONISE() barrier(CLK_LOCAL_MEM_FENCE)
+#define BEGIN_KERNEL()
+#define group_number() get_group_id(0)
 #endif
 
 // For a branch that is seldom taken. The compiler must not turn it into instructions that always run.
-INLINE int saturate_rarely(int value, int low, int high, int *saturated) {
 #if PTX
-    asm volatile("" : "+r"(value));
+#define KEEP_HERE(value, constraint) asm volatile("" : constraint(value))
+#else
+#define KEEP_HERE(value, constraint)
 #endif
-    int limited = clamp(value, low, high);
-    *saturated += limited != value;
-    return limited;
-}
+
+#define SATURATE_RARELY(T, constraint) \
+    INLINE T saturate_##T##_rarely(T value, T low, T high, bool counts, int *saturated) { \
+        KEEP_HERE(value, constraint); \
+        T limited = clamp(value, low, high); \
+        *saturated += limited != value && counts; \
+        return limited; \
+    }
+
+SATURATE_RARELY(int, "+r")
+SATURATE_RARELY(long, "+l")
 
 // OpenCL's own forms of these cost further instructions, for operands that cannot occur.
 #if AMPERE
 #define INSTRUCTION(T, text, constraint, ...) T result; asm(text : constraint(result) : __VA_ARGS__); return result
 INLINE int highest_bit(uint x) { INSTRUCTION(int, "bfind.u32 %0, %1;", "=r", "r"(x)); }
+INLINE long wide_product(int x, int y) { INSTRUCTION(long, "mul.wide.s32 %0, %1, %2;", "=l", "r"(x), "r"(y)); }
 INLINE int half_step(int n) { INSTRUCTION(int, "shf.l.clamp.b32 %0, 0x80000000, 0, %1;", "=r", "r"(n)); }
 INLINE int shifted_int(int x, int n) { INSTRUCTION(int, "shr.s32 %0, %1, %2;", "=r", "r"(x), "r"(n)); }
 INLINE long shifted_long(long x, int n) { INSTRUCTION(long, "shr.s64 %0, %1, %2;", "=l", "l"(x), "r"(n)); }
 #else
 INLINE int highest_bit(uint x) { return 31 - clz(x); }
+INLINE long wide_product(int x, int y) { return (long)x * y; }
 INLINE int half_step(int n) { return 1U << n >> 1; }
 INLINE int shifted_int(int x, int n) { return x >> n; }
 INLINE long shifted_long(long x, int n) { return x >> n; }
@@ -99,6 +120,39 @@ INLINE int chunk_offset(int line, int chunk) {
     int shuffle = (line >> 2 & 1) | ((line ^ line >> 2) & 2) | (line >> 2 & 4);
     return ((line << 2 | chunk) ^ shuffle) << 4;
 }
+
+// The value of the thread whose number differs in the bit `apart`, within a warp. All the group's threads call it.
+#if AMPERE
+INLINE int exchanged_int(int value, int apart, __local char *scratch) {
+    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(apart));
+    return value;
+}
+INLINE long exchanged_long(long value, int apart, __local char *scratch) {
+    return upsample(exchanged_int(value >> 32, apart, scratch), (uint)exchanged_int(value, apart, scratch));
+}
+#else
+INLINE long exchanged_long(long value, int apart, __local char *scratch) {
+    SYNCHRONISE();
+    ((__local long *)scratch)[get_local_id(0)] = value;
+    SYNCHRONISE();
+    return ((__local long *)scratch)[get_local_id(0) ^ apart];
+}
+#define exchanged_int (int)exchanged_long
+#endif
+
+// A thread's sums of a fragment over four terms, from the words of its two rows and its two columns.
+#define DOTS(rows, columns, Row, Column) \
+    INLINE int4 dots_##rows##_##columns(uint2 a, uint2 b) { \
+        int16 products = convert_int16(as_##Row##16(a.xxyy)) * convert_int16(as_##Column##16(b.xyxy)); \
+        return products.s048c + products.s159d + products.s26ae + products.s37bf; \
+    }
+
+#if !AMPERE
+DOTS(s8, s8, char, char)
+DOTS(s8, u8, char, uchar)
+DOTS(u8, s8, uchar, char)
+DOTS(u8, u8, uchar, uchar)
+#endif
 
 #if PTX
 // Each thread names one chunk of a line, and receives a word from each of the warp's four sets of eight.

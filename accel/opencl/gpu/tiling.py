@@ -131,8 +131,8 @@ class Tiling:
         waits = 4.9 * WARP / (together * self.threads) + 0.56 / together
         latency = LATENCY * (1 if self.is_whole or together > 1 else 1 + self.stages / 4)
         # Few stages are on their way at a time, which leaves memory idle at times.
-        busy = maps.with_reading(groups * busy * (1 + waits), product, self.units, slowness=1.4)
-        return maps.start_cost(math.prod(self.grid), self.units) + latency + busy
+        busy = maps.with_reading(groups * busy * (1 + waits), product, self.units, slowness=1.54)
+        return 0.6 * maps.LAUNCH + latency + 0.69 * busy
 
     @property
     def registers(self) -> int:

@@ -10,8 +10,6 @@ from contextlib import contextmanager
 
 import pyopencl as cl
 
-from accel.opencl.gpu.module import with_hopper_instructions
-
 KEPT_PROGRAMS = 64
 
 _building = threading.Lock()
@@ -25,12 +23,13 @@ def _quietly() -> Iterator[None]:
         yield
 
 
+@functools.cache
+def context_for(device: cl.Device) -> cl.Context:
+    return cl.Context([device])
+
+
 @functools.lru_cache(KEPT_PROGRAMS)
-def built(context: cl.Context, source: str, *, for_hopper: bool = False) -> cl.Program:
+def built(context: cl.Context, source: str) -> cl.Program:
     with _quietly():
         # PyOpenCL's own cache saves no time here, and it fails for good once it is damaged.
-        program = cl.Program(context, source).build(["-w"], cache_dir=False)  # type: ignore[arg-type]
-        if for_hopper:
-            (ptx,) = program.binaries
-            program = cl.Program(context, program.devices, [with_hopper_instructions(ptx)]).build()
-        return program
+        return cl.Program(context, source).build(["-w"], cache_dir=False)  # type: ignore[arg-type]

@@ -10,8 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from accel.errors import UnavailableError
-from accel.host.devices.opencl.building import built
+from accel.errors import DeviceError, UnavailableError
+from accel.host.devices.opencl.building import built, context_for
+from accel.host.devices.opencl.cuda.compiling import machine_code
+from accel.host.devices.opencl.cuda.driver import Card
+from accel.host.devices.opencl.cuda.parallel import Builders
 from accel.opencl.gpu.maps import THREADS
 from accel.opencl.planning import CPU_DIALECTS
 from accel.opencl.source import library
@@ -30,10 +33,11 @@ AMPERE, HOPPER = 8, 9
 
 
 class Probed(NamedTuple):
-    """A device that works: its context, and the dialects that it runs, fastest first."""
+    """A device that works: the dialects that it runs, fastest first, and the card if CUDA can drive it."""
 
-    context: cl.Context
+    device: cl.Device
     dialects: tuple[str, ...]
+    card: Card | None = None
 
 
 def usable_devices() -> dict[int, str]:
@@ -107,10 +111,13 @@ def _devices(only_gpus: bool = False) -> list[cl.Device]:
 
 @functools.cache
 def _probed(device: cl.Device) -> Probed:
-    """Some drivers list devices that they cannot compile for, so only running a kernel tells."""
+    """Some drivers list devices that they cannot compile for, so only building a kernel tells."""
+    if is_nvidia(device) and device.compute_capability_major_nv >= AMPERE:
+        with contextlib.suppress(cl.Error, DeviceError, UnavailableError):
+            return _probed_card(device)
     cpu_dialects = np.zeros(1, np.int32)
     try:
-        context = cl.Context([device])
+        context = context_for(device)
         queue = cl.CommandQueue(context)
         result = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, cpu_dialects.nbytes)
         kernel = cl.Kernel(built(context, library("probe.cl")), "probe")
@@ -123,14 +130,19 @@ def _probed(device: cl.Device) -> Probed:
             f"the OpenCL device {device.name.strip()} cannot run a kernel ({cause})"
         ) from None
     dialects = CPU_DIALECTS[: cpu_dialects[0]][::-1] if device.type & cl.device_type.CPU else ()
-    if is_nvidia(device) and device.compute_capability_major_nv >= AMPERE:
-        dialects = ("mma",)
-        if device.compute_capability_major_nv == HOPPER:
-            with contextlib.suppress(cl.Error):
-                built(context, library("gpu/streams/probe.cl"), for_hopper=True)
-                dialects = ("wgmma", "mma")
     if device.max_work_group_size >= THREADS and device.local_mem_size >= LEAST_LOCAL_BYTES:
         dialects += ("threads",)
     if not dialects:
         raise UnavailableError(f"the OpenCL device {device.name.strip()} runs no groups of {THREADS} threads")
-    return Probed(context, dialects)
+    return Probed(device, dialects)
+
+
+def _probed_card(device: cl.Device) -> Probed:
+    """With its kernels on disk, such a card needs no OpenCL context, which takes long to make."""
+    card = Card((device.pci_domain_id_nv, device.pci_bus_id_nv, device.pci_slot_id_nv))
+    if device.compute_capability_major_nv == HOPPER and card.can_overlap_kernels:
+        with contextlib.suppress(cl.Error, DeviceError):
+            machine_code(card, Builders(device), [library("gpu/streams/probe.cl")], for_hopper=True)
+            return Probed(device, ("wgmma", "mma", "threads"), card)
+    machine_code(card, Builders(device), [library("probe.cl")], for_hopper=False)
+    return Probed(device, ("mma", "threads"), card)

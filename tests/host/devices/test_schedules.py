@@ -77,7 +77,13 @@ def test_a_kept_schedule_gives_the_same_source_and_memory(planned, machine):
         for _ in range(2)
     )
     assert len(planned) == 1
-    source = (lambda x: CpuModule(x).library_source()) if machine.is_cpu else lambda x: GpuModule(x).source()
+
+    def source(schedule):
+        if machine.is_cpu:
+            return CpuModule(schedule).library_source()
+        module = GpuModule(schedule)
+        return module.source(module.kernels), module.launches
+
     assert source(first) == source(second)
     assert (first.body, first.preparation) == (second.body, second.preparation)
     for (old, offset), (new, same) in zip(*(x.arena.offsets.items() for x in (first, second)), strict=True):

@@ -1,7 +1,6 @@
 """What only the kernels for graphics processors do: the same bits and saturations as on NumPy."""
 
 import functools
-import math
 
 import numpy as np
 import pytest
@@ -9,7 +8,6 @@ import pytest
 import accel
 from accel.graph.elements import ldexp
 from accel.graph.formulas import rsqrt_parts
-from accel.host.devices.opencl import OpenCLDevice, launchers
 from accel.host.targets import load_target
 from accel.ir import expr as ir
 from accel.ir import primitives as p
@@ -17,44 +15,13 @@ from accel.ir.format import Format
 from accel.ir.program import Kernel, Loop, Store, kernels
 from accel.ir.view import Buffer, View
 from accel.opencl.gpu import maps, planner
+from accel.opencl.gpu.direct import products as direct
 from accel.opencl.gpu.ranges import tightened
 from accel.opencl.gpu.streams import products as streams
 from accel.opencl.product import Product
 from accel.opencl.rewrites import prepared
 from accel.quantisation.graph import Graph
-
-BYTE, UNSIGNED, SHORT = (-128, 127), (0, 255), (-32768, 32767)
-
-
-@pytest.fixture
-def graphics(devices):
-    """The default device in its fastest dialect for groups of threads."""
-    dialects = [name for name in devices("opencl").dialects if name in ("wgmma", "mma", "threads")]
-    return OpenCLDevice(dialect=dialects[0])
-
-
-@pytest.fixture
-def hopper(graphics):
-    if graphics.dialect != "wgmma":
-        pytest.skip("streamed products need NVIDIA's Hopper")
-    return graphics
-
-
-def agree(device, reference, program, *feeds):
-    with device.load(program) as ours, reference.load(program) as theirs:
-        for inputs in feeds:
-            for session in (ours, theirs):
-                session(**inputs)
-                session.run(2)
-            for name in program.ports:
-                np.testing.assert_array_equal(ours.download(name), theirs.download(name), name)
-        assert ours.saturations == theirs.saturations
-        return ours.saturations
-
-
-def stored(shape, value, role="output"):
-    view = View.whole(Buffer("result", math.prod(shape), value.low, value.high, role), shape)
-    return Kernel("kernel", shape, (Store(view, value),))
+from tests.support.graphics import BYTE, SHORT, UNSIGNED, agree, stored
 
 
 @pytest.mark.parametrize("coarse", [False, True])
@@ -89,18 +56,44 @@ def test_saturations_that_are_rare(graphics, check):
     )
 
 
-@pytest.mark.parametrize("bounds", [BYTE, SHORT])
-def test_a_transposition(graphics, check, bounds):
+def test_wide_saturations_that_are_rare(graphics, check):
+    """Each value at or beyond a limit is alone among zeros, so that no other has it tested closely."""
+    limits = [(-(2**32), 2**32 - 1), (-(2**31), 2**31 - 1), (0, 2**32 - 1), (-(2**33) - 5, 2**34 + 5), SHORT]
+    edges = [*(edge + step for edge in np.ravel(limits) for step in (-1, 0, 1)), 2**32 + 7, -(2**36)]
+    graphics.units, values = 1, np.zeros(64 * len(edges), np.int64)
+    values[::64] = edges
+    x = Buffer("x", values.size, -(2**40), 2**40, "input")
+    value = ir.load(View(x, 0, (1,)))
+    assert check(
+        graphics, [stored((x.size,), ir.apply(p.SATURATE, value, *each)) for each in limits], {x: values}
+    )
+
+
+def test_wide_limits_before_a_rounding(graphics, check):
+    """Values lie on both sides of each limit, and of each half step."""
+    random, size = np.random.default_rng(0), 4096
+    x, top = Buffer("x", size, -(2**47), 2**47, "input"), Buffer("top", size, 0, 2**33, "input")
+    value, limit = (ir.load(View(each, 0, (1,))) for each in (x, top))
+    rounded = ir.apply(p.ROUND, ir.apply(p.MIN, ir.apply(p.MAX, value, 0), limit), 24)
+    assert ir.is_apply(tightened([rounded])[0], p.MIN)
+    inputs = {
+        each: (random.integers(first, 9, size) << 23) + random.integers(-1, 2, size)
+        for each, first in ((x, -4), (top, 1))
+    }
+    check(graphics, [stored((size,), rounded)], inputs)
+
+
+@pytest.mark.parametrize(("bounds", "length", "channels"), [(BYTE, 72, 96), (SHORT, 70, 48), (BYTE, 600, 3)])
+def test_a_transposition(graphics, check, bounds, length, channels):
     graphics.units = 1
-    shape, x = (3, 70, 48), Buffer("x", 3 * 70 * 48, *bounds, "input")
-    kernel = stored(shape, ir.load(View(x, 0, (70 * 48, 1, 70))))
+    shape, x = (6, length, channels), Buffer("x", 6 * length * channels, *bounds, "input")
+    kernel = stored(shape, ir.load(View(x, 0, (length * channels, 1, length))))
     assert min(maps.plans(prepared(kernel), graphics.units), key=lambda plan: plan.cost).crossing is not None
     check(graphics, [kernel], {x: np.random.default_rng(0).integers(*bounds, x.size)})
 
 
-def test_a_chain_of_routines_in_a_loop(graphics, check, monkeypatch):
-    """Each routine reads what every task of the one before has written, over several launches."""
-    monkeypatch.setattr(launchers, "MOST_TASKS", 500)
+def test_routines_in_a_loop(graphics, check):
+    """Each routine reads what all tasks of the one before wrote, though it may start before they end."""
     size = 5000
     x, total = Buffer("x", size, *SHORT, "input"), Buffer("total", size, *SHORT, "output")
     forwards, backwards = (
@@ -112,7 +105,7 @@ def test_a_chain_of_routines_in_a_loop(graphics, check, monkeypatch):
     check(graphics, [Loop(2100, (first, second))], {x: np.random.default_rng(0).integers(-20, 20, size)})
 
 
-def test_chained_sums_whose_threads_take_unequal_turns(graphics, check):
+def test_sums_whose_threads_take_unequal_turns(graphics, check):
     """A warp leaves the last sum's loop in two parts, which must meet again before the next barrier."""
     random = np.random.default_rng(0)
     x, y = Buffer("x", 3024, -(2**20), 2**20, "input"), Buffer("y", 126 * 1152, *SHORT, "input")
@@ -129,7 +122,7 @@ def random_product(random, inputs):
     def pick(choices):
         return choices[random.integers(len(choices))]
 
-    batch, rows, columns = pick([1, 1, 3]), pick([70, 128, 300]), pick([97, 200, 1024, 1104])
+    batch, rows, columns = pick([1, 1, 3]), pick([70, 128, 300, 400]), pick([97, 200, 1024, 1104])
     depth = pick([30, 64, 100, 256, 300, 1000])
     factors = []
     for lines, axis in ((rows, 1), (columns, 2)):
@@ -185,9 +178,12 @@ def test_streamed_products_that_join_rows_see_each_upload(hopper, devices, seed,
     assert agree(hopper, devices("numpy"), target.program, target.inputs, other) > 0
 
 
-def test_products_that_fetch_all_their_terms_at_once(graphics, check):
+def test_products_that_fetch_all_their_terms_at_once(graphics, check, monkeypatch):
     if graphics.dialect == "threads":
         pytest.skip("they need tensor cores")
+    monkeypatch.setattr(direct, "WARPS", ())
+    monkeypatch.setattr(streams, "TEAMS", ())
+    graphics.units = 1000
     random, inputs = np.random.default_rng(0), {}
     steps = [random_product(random, inputs) for _ in range(12)]
     plans = [

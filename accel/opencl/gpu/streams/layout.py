@@ -16,6 +16,7 @@ from accel.opencl.product import Operand, Product
 
 SECTOR = 32
 """Bytes that memory moves at once. Lines that are laid out anew start at multiples of it."""
+CACHE_LINE = 128
 LARGEST = 1 << 29
 """Bytes of a plane that is laid out anew."""
 MOST_GROWTH = 1.25
@@ -40,11 +41,18 @@ class Layout:
         return ["s8" if plane.view.buffer.dtype.kind == "i" else "u8" for plane in self.planes]
 
 
+def line_pitch(length: int, multiple: int) -> int:
+    """The distance between lines. Long ones start with a line of the cache, which costs them little."""
+    return round_up(length, CACHE_LINE if length >= 32 * CACHE_LINE else multiple)
+
+
 def layouts(product: Product, operand: Operand) -> Iterator[Layout]:
     """The operand as it lies, if that will do, and laid out anew unless that gains nothing."""
     view, copy_bytes = operand.view, 0
-    if operand.is_byte and operand.terms == ((operand.depth, 1),) and not view.dynamic:
-        copy_bytes = math.gcd(16, view.offset, *view.strides[: operand.rank])
+    *outer, (run, stride) = operand.terms
+    if operand.is_byte and stride == 1 and not view.dynamic:
+        between = [run, *(step for _, step in outer)] if outer else []
+        copy_bytes = math.gcd(16, view.offset, *view.strides[: operand.rank], *between)
     if copy_bytes >= 4:
         yield Layout((operand,), copy_bytes)
     if copy_bytes < 16:
@@ -53,13 +61,13 @@ def layouts(product: Product, operand: Operand) -> Iterator[Layout]:
 
 def _anew(product: Product, operand: Operand) -> Iterator[Layout]:
     view = operand.view
-    axes = [axis for axis in product.batch if view.strides[axis]] + list(operand.axes)
+    axes = [*product.own_batch(operand), *operand.axes]
     extents = [
         *(product.kernel.shape[axis] for axis in axes[: -len(operand.axes)]),
         *operand.extents,
     ]
     term_extents, term_strides = zip(*operand.terms)
-    padded = (*extents, round_up(operand.depth, SECTOR))
+    padded = (*extents, line_pitch(operand.depth, SECTOR))
     size, line_strides = math.prod(padded), dense_strides(padded)[:-1]
     if size > LARGEST:
         return

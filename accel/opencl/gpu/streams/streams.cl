@@ -4,19 +4,21 @@
 INLINE uint shuffled(uint offset, uint block) { return offset ^ offset >> 3 & block - 16; }
 
 // Of the bytes that are copied, those from `valid` on become zero.
-#define COPIER(bytes, cache) \
-    INLINE void copy##bytes(uint target, __global const void *source) { \
+#define COPIER(name, bytes, cache) \
+    INLINE void copy##name(uint target, __global const void *source) { \
         asm volatile("cp.async." #cache ".shared.global [%0], [%1], " #bytes ";" \
                      : : "r"(target), "l"(source) : "memory"); \
     } \
-    INLINE void copy_part##bytes(uint target, __global const void *source, int valid) { \
+    INLINE void copy_part##name(uint target, __global const void *source, int valid) { \
         asm volatile("cp.async." #cache ".shared.global [%0], [%1], " #bytes ", %2;" \
                      : : "r"(target), "l"(source), "r"(clamp(valid, 0, bytes)) : "memory"); \
     }
 
-COPIER(4, ca)
-COPIER(8, ca)
-COPIER(16, cg)
+COPIER(4, 4, ca)
+COPIER(8, 8, ca)
+COPIER(16, 16, cg)
+// What a compute unit reads again and again passes through the nearest cache.
+COPIER(_near, 16, ca)
 
 #define END_COPIES() asm volatile("cp.async.commit_group;" : : : "memory")
 

@@ -8,11 +8,13 @@ one step, the next ones are on their way. A tile is a grid of such teams.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-from accel.ir.placement import ceil_div
+from accel.ir.placement import ceil_div, round_up
 from accel.opencl.gpu import maps
+from accel.opencl.gpu.copies import CopyPlan
+from accel.opencl.gpu.costs import Epilogue, overlapped
 from accel.opencl.gpu.elements import WIDEST, bundle_size
 from accel.opencl.gpu.maps import LATENCY, REGISTERS
 from accel.opencl.gpu.planes import STAGE
@@ -29,12 +31,10 @@ LOCAL_BYTES = 225 << 10
 OTHER_REGISTERS = 36
 MOST_REGISTERS = 240
 """Of a thread, which can have 255. The estimate needs some slack."""
-LONGEST_QUEUE = 6
+SHORTEST_QUEUE = 3
 TURNS_QUEUE = 4
 """The steps that teams need who take turns: two that they work on, and two on their way."""
 CACHE_BYTES_PER_CYCLE = 40
-SHARE_OF_ONCE = 0.01
-"""Of the cost of laying an input out. That follows a far slower upload, and may serve many runs."""
 
 
 @dataclass(frozen=True)
@@ -45,20 +45,29 @@ class Side:
     units: int
 
     @cached_property
-    def plans(self) -> list[maps.ThreadPlan]:
-        kernel = self.layout.kernel
-        return [min(maps.plans(kernel, self.units), key=cost)] if kernel else []
+    def plans(self) -> list[CopyPlan]:
+        layout = self.layout
+        return [CopyPlan(layout.kernel, self.units, layout.once)] if layout.kernel else []
 
     @cached_property
     def cost(self) -> float:
-        return cost(*self.plans) * (SHARE_OF_ONCE if self.layout.once else 1)
+        return cost(*self.plans)
 
     @property
     def planes(self) -> int:
         return len(self.layout.planes)
 
+    @property
+    def is_window(self) -> bool:
+        return len(self.layout.planes[0].terms) > 1
+
+    def copying(self, lines: int) -> float:
+        """The cycles that copying a stage of some lines takes."""
+        each = 1 / CACHE_BYTES_PER_CYCLE + 0.16 * (1 / self.layout.copy_bytes - 1 / WIDEST)
+        return self.planes * lines * STAGE * (each + 0.012 * self.is_window)
+
     def routines(self) -> list[Routine]:
-        return [replace(each, once=self.layout.once) for plan in self.plans for each in plan.routines()]
+        return [each for plan in self.plans for each in plan.routines()]
 
 
 @dataclass(frozen=True)
@@ -76,8 +85,8 @@ class StreamTiling:
     arrangement: tuple[int, int]
     width: int
     span: int
-    epilogue: float
-    """The cost of the rest of the kernel, for one result."""
+    longest_queue: int
+    epilogue: Epilogue
 
     @property
     def teams(self) -> int:
@@ -126,8 +135,14 @@ class StreamTiling:
     @cached_property
     def queue(self) -> int:
         """The steps that local memory holds."""
-        most = TURNS_QUEUE if self.rows_stay else LONGEST_QUEUE
-        return min((LOCAL_BYTES - self.staying_bytes) // self.step_bytes, most)
+        return min((LOCAL_BYTES - self.staying_bytes) // self.step_bytes, self.longest_queue)
+
+    @property
+    def scratch(self) -> int:
+        return (
+            self.staying_bytes
+            + (self.queue if self.rows_stay else min(self.queue, self.steps)) * self.step_bytes
+        )
 
     @cached_property
     def grid(self) -> tuple[int, int, int]:
@@ -138,10 +153,31 @@ class StreamTiling:
             ceil_div(product.columns.lines, self.breadth),
         )
         if self.rows_stay:
-            across = min(across, max(self.units // (product.batches * down), 1))
+            units = self.units // product.batches
+            across = min(across, max(int(units / (down - 1 + self._last_share)), 1))
         return product.batches, across, down
 
     @property
+    def _last_share(self) -> float:
+        """The work of the last rows beside that of others. Teams without rows still multiply."""
+        teams = ceil_div((self.product.rows.lines - 1) % self.height + 1, TEAM_ROWS)
+        return (teams + 0.5) / (self.arrangement[0] + 0.5) if self.product.rows.lines > self.height else 1
+
+    @cached_property
+    def last_across(self) -> int:
+        """The tasks that share the last rows. If those stay and are few, they get fewer compute units."""
+        batches, across, down = self.grid
+        if not self.rows_stay or self._last_share == 1:
+            return across
+        left = self.units // batches - across * (down - 1)
+        return min(max(left, int(across * self._last_share), 1), across)
+
+    @property
+    def tasks(self) -> int:
+        batches, across, down = self.grid
+        return batches * (across * (down - 1) + self.last_across)
+
+    @cached_property
     def steps(self) -> int:
         """Those of the longest task."""
         if self.rows_stay:
@@ -159,48 +195,79 @@ class StreamTiling:
         return TEAM_ROWS * self.width // TEAM * self.weights + OTHER_REGISTERS
 
     @property
+    def _likely_registers(self) -> int:
+        """The assembler takes more if it can, for the addresses of copies and for a long epilogue."""
+        copies = (self.height + self.breadth) * self.block / WIDEST / self.threads
+        return round_up(int(self.registers - 12 + 2.5 * copies + self.epilogue.operations / 3), 8)
+
+    @property
     def is_possible(self) -> bool:
         is_needed = self.height - TEAM_ROWS < self.product.rows.lines
-        fits = self.registers <= min(REGISTERS // self.threads, MOST_REGISTERS)
-        flows = self.queue == TURNS_QUEUE and self.teams > 1 if self.rows_stay else self.queue >= 3
-        return is_needed and fits and flows
+        if not is_needed or self.registers > min(REGISTERS // self.threads, MOST_REGISTERS):
+            return False
+        if self.rows_stay:
+            return self.queue == TURNS_QUEUE and self.teams > 1
+        # A longer queue that is no larger would repeat the plan with the shortest.
+        return self.queue >= SHORTEST_QUEUE and (
+            self.longest_queue == SHORTEST_QUEUE or min(self.queue, self.steps) > SHORTEST_QUEUE
+        )
 
     @cached_property
     def bundle(self) -> int:
         """The neighbouring results that a thread holds. Four threads share each row of a tile."""
-        kernel = self.product.kernel
+        kernel, axis = self.epilogue.product.kernel, self.product.columns.axes[-1]
         most = min(WIDEST // view.buffer.dtype.itemsize for view in kernel.writes)
-        return bundle_size(kernel, self.product.columns.axes[-1], min(most, (self.width & -self.width) // 4))
+        return bundle_size(kernel, axis, min(most, (self.width & -self.width) // 4))
 
-    @property
-    def _finish_cost(self) -> float:
-        """That of applying the rest of the kernel to a tile."""
-        product = self.product
-        each = self.epilogue
+    @cached_property
+    def _finishing(self) -> float:
+        """The cycles of applying the rest of the kernel to a tile."""
+        product, epilogue = self.product, self.epilogue
+        each = 0.014 * epilogue.operations + 0.058 * epilogue.traffic + 0.042 * epilogue.constants
         for view in product.kernel.writes:
             # Memory is slow to write few bytes at a time, above all a part of a sector.
             written_bytes = 4 * self.bundle * view.buffer.dtype.itemsize
             if written_bytes <= SECTOR:
-                each += 0.25 if written_bytes < SECTOR else 0.04
+                each += 2.96 / written_bytes if written_bytes < SECTOR else 0.054
         return each * min(self.height, product.rows.lines) * self.breadth / len(product.members)
+
+    @property
+    def _multiplying(self) -> float:
+        """The cycles of a step's products. Narrow ones wait for local memory, which has both operands."""
+        products = 2 * self.stages * self.teams * self.rows.planes * self.columns.planes
+        return products * max(self.width / 2, 16 + self.width / 4)
+
+    @property
+    def _copying(self) -> float:
+        """Those of a step's copies. Short blocks waste requests, unless a window soon reads the rest."""
+        product, rows, columns = self.product, self.rows, self.columns
+        stage = columns.copying(min(self.breadth, product.columns.lines))
+        if not self.rows_stay:
+            stage += rows.copying(min(self.height, product.rows.lines))
+        is_wasteful = self.block == STAGE and not (rows.is_window or columns.is_window)
+        return stage * self.stages * (1.31 if is_wasteful else 1)
+
+    @property
+    def _many_tiles(self) -> float:
+        """The cycles of one task whose rows stay."""
+        working = 0.51 * self._multiplying + self._finishing * (0.45 + 0.305 / self.teams)
+        step = overlapped(working, 0.88 * self._copying) + 350
+        steps = (self.product.columns.lines / (self.breadth * self.grid[1]) + self.steps) / 2
+        return steps * step + self.row_bytes / 39 + 1.84 * LATENCY
+
+    def _single_tiles(self, tasks: int) -> float:
+        """The cycles of a compute unit's tasks. Those that run side by side hide each other's waits."""
+        multiplying, copying = self.steps * self._multiplying, self.steps * self._copying
+        room = min(LOCAL_BYTES // self.scratch, REGISTERS // (self._likely_registers * self.threads))
+        waiting = 2.06 * LATENCY + 1245 * self.steps / (self.queue - 1)
+        alone = waiting + 0.46 * multiplying + 0.156 * copying + 0.405 * self._finishing
+        barriers = self.teams * (19.6 * self.steps + 56)
+        working = overlapped(1.16 * multiplying, 1.17 * copying, self._finishing) + barriers
+        return 0.7 * overlapped(ceil_div(tasks, max(room, 1)) * alone, tasks * working)
 
     @cached_property
     def cost(self) -> float:
-        """The weights are fitted to an H100."""
-        product, rows, columns, tasks = self.product, self.rows, self.columns, math.prod(self.grid)
-        # Narrow products wait for local memory, from which each reads both its operands.
-        products = 2 * self.stages * self.teams * rows.planes * columns.planes
-        arithmetic = products * max(self.width / 2, 16 + self.width / 4)
-        copying = self.step_bytes / CACHE_BYTES_PER_CYCLE * (1.3 if self.block == STAGE else 1)
-        copy_bytes = min(columns.layout.copy_bytes, 16 if self.rows_stay else rows.layout.copy_bytes)
-        short_copies = self.step_bytes / 32 * (1 / copy_bytes - 1 / 16)
-        if self.rows_stay:
-            step = max(arithmetic + self._finish_cost * (0.4 + 0.4 / self.teams), copying) + short_copies
-            steps = (product.columns.lines / (self.breadth * self.grid[1]) + self.steps) / 2
-            ends = self.row_bytes / 16
-        else:
-            step = max(1.3 * arithmetic, copying + 4 * short_copies) + 250
-            steps, ends = self.steps, 0.8 * self._finish_cost
-        waves = ceil_div(tasks, self.units)
-        busy = maps.with_reading(waves * steps * step, product, self.units) + waves * (2 * LATENCY + ends)
-        return maps.start_cost(tasks, self.units) + busy + rows.cost + columns.cost
+        tasks = ceil_div(self.tasks, self.units)
+        busy = tasks * self._many_tiles if self.rows_stay else self._single_tiles(tasks)
+        busy = maps.with_reading(busy, self.product, self.units, slowness=0.62)
+        return maps.LAUNCH + busy + self.rows.cost + self.columns.cost

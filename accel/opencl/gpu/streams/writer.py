@@ -7,17 +7,22 @@ Lines are reordered on their way to local memory, so that those sums are neighbo
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 
 from accel.ir.placement import ceil_div
-from accel.opencl.gpu.elements import Bundle, Known, finish
+from accel.opencl.gpu.elements import Bundle, weighted
+from accel.opencl.gpu.following import finish_with
 from accel.opencl.gpu.planes import STAGE
 from accel.opencl.gpu.streams.layout import Layout
 from accel.opencl.gpu.streams.tiling import TEAM, TEAM_ROWS, StreamTiling
-from accel.opencl.source import Code, c_type
+from accel.opencl.product import Operand
+from accel.opencl.source import Code, c_type, linear
 from accel.opencl.values import Point, Value, is_wide
 
 TERMS = 32
 """Those of one instruction."""
+NEAR_BYTES = 32 << 10
+"""Of an operand that stays in the nearest cache. All groups would queue for its few lines in the far one."""
 SHUFFLES = {64: 2, 128: 1}
 """A descriptor's code for lines of so many bytes, whose chunks are shuffled to spread them over the banks."""
 
@@ -50,9 +55,9 @@ class Writer:
 
     def __init__(self, plan: StreamTiling, code: Code) -> None:
         self.plan, self.code, product = plan, code, plan.product
-        batch, self.across, down = code.unravel("task", plan.grid)
+        batch, self.across, self.down = self._place_in_grid()
         self.indices = product.place(code, batch)
-        self.row = code.index(f"{down} * {plan.height}")
+        self.row = code.index(f"{self.down} * {plan.height}")
         self.run = max(plan.bundle, 2)
         self.sums = [code.name("sums") for _ in range(plan.weights)]
         code.line(
@@ -60,6 +65,29 @@ class Writer:
             f"uint team_row = team % {plan.arrangement[0]}, team_column = team / {plan.arrangement[0]};",
             *(f"int {sums}[{plan.width // 2}] = {{0}};" for sums in self.sums),
         )
+
+    def _place_in_grid(self) -> list[str]:
+        plan, code = self.plan, self.code
+        if not plan.rows_stay:
+            return code.unravel("task", plan.grid)
+        batches, across, down = plan.grid
+        batch, own = code.unravel("task", (batches, plan.tasks // batches))
+        return [batch, *reversed(code.unravel(own, (down, across)))]
+
+    def _turns(self) -> list[str]:
+        """For the tasks with these rows: their number, their whole steps, the tiles left, and who shares one.
+
+        Tasks that the last step would leave idle take some teams' work from the others.
+        """
+        plan = self.plan
+
+        def numbers(tasks: int) -> tuple[int, ...]:
+            rounds, rest = divmod(ceil_div(plan.product.columns.lines, plan.breadth), tasks)
+            return tasks, rounds, rest, min(tasks // rest, plan.teams) if rest else 1
+
+        is_last = f"{self.down} == {plan.grid[2] - 1}"
+        pairs = zip(numbers(plan.last_across), numbers(plan.grid[1]))
+        return [self.code.index(f"{is_last} ? {last} : {other}") for last, other in pairs]
 
     def write(self) -> None:
         (self._write_many_tiles if self.plan.rows_stay else self._write_one_tile)()
@@ -81,7 +109,7 @@ class Writer:
             self._multiply(self._place(step), f"{self._place(step)} + {plan.row_bytes}", length)
             copy(f"({step} + {plan.queue - 1})")
             self._await_products()
-        self._finish(column, self._totals())
+        self._finish(column)
 
     def _write_many_tiles(self) -> None:
         """The teams take turns on the tensor cores, so that all but one are finishing tiles at any time.
@@ -90,17 +118,17 @@ class Writer:
         """
         plan, code, lines = self.plan, self.code, self.plan.product.columns.lines
         ahead, last = plan.queue - 2, plan.teams - 1
-        # Tasks that the last step would leave idle take some teams' work from the others.
-        rounds, rest = divmod(ceil_div(lines, plan.breadth), plan.grid[1])
-        sharers = min(plan.grid[1] // rest, plan.teams) if rest else 1
+        tasks, rounds, rest, sharers = self._turns()
         last_tile = code.index(f"{self.across} / {sharers}")
+        takes_last = code.let("bool", f"team % {sharers} == {self.across} % {sharers}")
 
         def column(step: str) -> str:
             across = f"({step} < {rounds} ? {self.across} : {last_tile})"
-            return f"({across} + {step} * {plan.grid[1]}) * {plan.breadth}"
+            return f"({across} + {step} * {tasks}) * {plan.breadth}"
 
         def copy(step: str) -> None:
-            self._copy_columns(code.index(column(step)), "0", self._place(step))
+            with code.block(f"if ({column(step)} < {lines})"):
+                self._copy_columns(code.index(column(step)), "0", self._place(step))
             code.line("END_COPIES();")
 
         self._copy_rows("0", "local_start")
@@ -115,8 +143,8 @@ class Writer:
             code.line(f"if (team < {last} || {step} + 1 < {steps}) PASS_TURN((team + 1) % {plan.teams});")
             copy(f"({step} + {ahead})")
             self._await_products()
-            with code.block(f"if ({step} < {rounds} || team % {sharers} == {self.across} % {sharers})"):
-                self._finish(column(step), self._totals())
+            with code.block(f"if ({step} < {rounds} || {takes_last})"):
+                self._finish(column(step))
 
     def _place(self, step: str) -> str:
         plan = self.plan
@@ -135,29 +163,48 @@ class Writer:
     def _copy(
         self, layout: Layout, slots: int, order: str, first: str, term: str, target: str, *, masked: bool
     ) -> None:
-        """A step of the lines from `first`, in the slots' `order`. Terms past the end are 0 if `masked`."""
+        """A step of the lines from `first`, in the slots' `order`.
+
+        Terms and lines past the end are 0 if `masked`, and anything otherwise.
+        """
         plan, code, depth, block = self.plan, self.code, self.plan.product.depth, self.plan.block
-        copies, length = slots * block // layout.copy_bytes, plan.stages * STAGE
-        with code.loop(0, copies, plan.threads, unroll=8) as done:
+        operand, length = layout.planes[0], plan.stages * STAGE
+        copies = slots * block // layout.copy_bytes
+        is_reread = len(operand.terms) > 1 or operand.lines * depth * len(layout.planes) <= NEAR_BYTES
+        kind = "_near" if layout.copy_bytes == 16 and is_reread else layout.copy_bytes
+        start = code.index(f"{term} + thread * {layout.copy_bytes} % {block}")
+        offsets = {at: self._term_offset(layout, f"{start} + {at}") for at in range(0, length, block)}
+        with code.loop(0, copies, plan.threads, unroll=16) as done:
             number = code.let("uint", f"{done} + thread")
             slot = code.let("uint", f"{number} / {block // layout.copy_bytes}")
-            within = code.let("uint", f"{number} * {layout.copy_bytes} % {block}")
             line = code.index(f"{first} + ({order.format(slot)})")
-            is_needed = f"{number} < {copies}" if copies % plan.threads else "1"
-            with code.block(f"if ({is_needed} && {line} < {layout.planes[0].lines})"):
-                point = Point(code, layout.planes[0].place(code, self.indices, line))
-                start = code.index(f"{term} + {within}")
+            limits = [f"{number} < {copies}"] if copies % plan.threads else []
+            is_there = f"{line} < {operand.lines}" if operand.lines % slots else "1"
+            with code.block(f"if ({' && '.join([*limits, '1' if masked else is_there])})"):
+                point = Point(code, operand.place(code, self.indices, f"min({line}, {self._last(operand)})"))
                 place = code.let("uint", f"{target} + shuffled({number} * {layout.copy_bytes}, {block})")
                 for index, plane in enumerate(layout.planes):
-                    source = code.let(
-                        f"__global {c_type(plane.view.buffer)} *", f"{point.address(plane.view)} + {start}"
-                    )
-                    for at in range(0, length, block):
-                        arguments = f"{place} + {(index * length + at) * slots}, {source} + {at}"
-                        if masked and (depth - 1) // length * length + at + block > depth:
-                            code.line(f"copy_part{layout.copy_bytes}({arguments}, {depth - at} - {start});")
+                    source = code.let(f"__global {c_type(plane.view.buffer)} *", point.address(plane.view))
+                    for at, offset in offsets.items():
+                        arguments = f"{place} + {(index * length + at) * slots}, {source} + ({offset})"
+                        overruns = (depth - 1) // length * length + at + block > depth
+                        if masked and (overruns or is_there != "1"):
+                            valid = f"{depth - at} - {start}" if overruns else layout.copy_bytes
+                            code.line(f"copy_part{kind}({arguments}, {is_there} ? {valid} : 0);")
                         else:
-                            code.line(f"copy{layout.copy_bytes}({arguments});")
+                            code.line(f"copy{kind}({arguments});")
+
+    def _last(self, operand: Operand) -> str:
+        return f"({self.code.index_type}){operand.lines - 1}"
+
+    def _term_offset(self, layout: Layout, term: str) -> str:
+        extents, strides = zip(*layout.planes[0].terms)
+        if len(extents) == 1:
+            return term
+        last = f"({self.code.index_type}){self.plan.product.depth - layout.copy_bytes}"
+        return self.code.index(
+            linear(self.code.unravel(self.code.index(f"min({term}, {last})"), extents), strides)
+        )
 
     def _multiply(self, rows: str, columns: str, terms: int) -> None:
         plan, code = self.plan, self.code
@@ -184,31 +231,46 @@ class Writer:
 
     def _totals(self) -> list[Value]:
         kind = "long" if is_wide(self.plan.product.reduction) else "int"
-        totals = []
-        for at in range(self.plan.width // 2):
-            parts = (f"(({kind}){sums}[{at}] << {8 * weight})" for weight, sums in enumerate(self.sums))
-            totals.append(Value(self.code.let(kind, " + ".join(parts)), kind))
-        return totals
+        totals = (
+            weighted([f"{sums}[{at}]" for sums in self.sums], kind) for at in range(self.plan.width // 2)
+        )
+        return [Value(self.code.let(kind, total), kind) for total in totals]
 
-    def _finish(self, first_column: str, totals: list[Value]) -> None:
-        plan, code, product = self.plan, self.code, self.plan.product
-        members, lines = product.members, product.columns.lines
+    def _finish(self, first_column: str) -> None:
+        plan, code, product = self.plan, self.code, self.plan.epilogue.product
+        totals = self._totals()
+        for at, condition, bundles in self._bundles(first_column):
+            for half, bundle in enumerate(bundles):
+                for column, known in enumerate(bundle.known, at):
+                    places = (column // 2 * 4 + column % 2 + 2 * row for row in range(half, 2))
+                    known.update((member, totals[place]) for member, place in zip(product.members, places))
+            with code.block(f"if ({condition})"):
+                finish_with(code, product.kernel, plan.epilogue.followers, *bundles)
 
-        def known(half: int, at: int) -> Known:
-            """The sums of a thread's column `at`."""
-            places = (at // 2 * 4 + at % 2 + 2 * row for row in range(half, 2))
-            return {member: totals[place] for member, place in zip(members, places)}
-
+    def _bundles(self, first_column: str) -> Iterator[tuple[int, str, list[Bundle]]]:
+        """For each few of a thread's columns: the first's place, whether they exist, and their bundles."""
+        plan, code, product = self.plan, self.code, self.plan.epilogue.product
+        members, columns = product.members, product.columns
         first_row = code.index(f"{self.row} + thread / 32 * 16 % {plan.height}")
         first_column = code.index(f"{first_column} + team_column * {plan.width}")
+        rows = []
         for half in range(2 // len(members)):
             row = code.index(f"{first_row} + thread % 32 / 4 * {len(members)} + {8 * half}")
-            with code.block(f"if ({row} < {product.rows.lines})"):
-                indices = product.place_row(code, self.indices, row)
-                for at in range(0, plan.width // 4, plan.bundle):
-                    further = at // self.run * 4 * self.run + at % self.run
-                    column = code.index(f"{first_column} + thread % 4 * {self.run} + {further}")
-                    with code.block(f"if ({column} < {lines})" if lines % plan.breadth else ""):
-                        placed = product.columns.place(code, indices, column)
-                        sums = [known(half, at + step) for step in range(plan.bundle)]
-                        finish(code, product.kernel, Bundle(placed, product.columns.axes[-1], sums))
+            exists = f"{row} < {product.rows.lines}" if product.rows.lines % plan.height else "1"
+            row = code.index(f"min({row}, {self._last(product.rows)})")
+            rows.append((product.place_row(code, self.indices, row), exists))
+        for at in range(0, plan.width // 4, plan.bundle):
+            further = at // self.run * 4 * self.run + at % self.run
+            column = code.index(f"{first_column} + thread % 4 * {self.run} + {further}")
+            limits = [f"{first_row} < {product.rows.lines}"] if product.rows.lines % plan.height else []
+            limits += [f"{column} < {columns.lines}"] if columns.lines % plan.breadth else []
+            bundles = [
+                Bundle(
+                    columns.place(code, indices, column),
+                    columns.axes[-1],
+                    [{} for _ in range(plan.bundle)],
+                    exists,
+                )
+                for indices, exists in rows
+            ]
+            yield at, " && ".join(limits) or "1", bundles
