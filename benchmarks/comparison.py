@@ -106,3 +106,10 @@ class Bench(ExitStack):
             own, *others = (each / per for each in medians(*calls, seconds=seconds))
         best, first, peer = min(zip(others, firsts[1:], peers), default=(None, None, ""))
         return Row(work, precision, own, peer, best, firsts[0], first, **fields)
+
+
+def resident(bench: Bench, program: accel.Program, inputs: Mapping[str, np.ndarray], runs: int) -> Call:
+    """A call that runs a program several times, on inputs that stay on the device."""
+    session = bench.keep(bench.device.load(program))
+    session(inputs)
+    return partial(session.run, runs)

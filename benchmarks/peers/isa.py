@@ -32,22 +32,6 @@ def on_card(array: np.ndarray, axes: tuple[int, ...], dtype: torch.dtype = torch
     return torch.tensor(np.pad(array, padding), dtype=dtype, device="cuda")
 
 
-def replayed(function: Callable[[], object], times: int) -> Callable[[], object]:
-    """A call that repeats a function from a CUDA graph, and waits for the card."""
-    graph = torch.cuda.CUDAGraph()
-    for _ in range(3):
-        function()
-    with torch.cuda.graph(graph):
-        function()
-
-    def replay(alive: object = function) -> None:
-        for _ in range(times):
-            graph.replay()
-        torch.cuda.synchronize()
-
-    return replay
-
-
 def _energy(members: Tensor) -> Tensor:
     energy = members[:, 0].square().add_(EPSILON)
     for member in range(1, members.shape[1]):

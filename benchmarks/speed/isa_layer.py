@@ -71,6 +71,7 @@ def peers(bench: Bench, start: np.ndarray, x: np.ndarray) -> Iterator[tuple[str,
     import torch
 
     from benchmarks.peers import isa
+    from benchmarks.peers.graphics import replayed
 
     weights = partial(torch.tensor, start, dtype=torch.float32)
     if not bench.on_gpu:
@@ -83,7 +84,7 @@ def peers(bench: Bench, start: np.ndarray, x: np.ndarray) -> Iterator[tuple[str,
     rule = isa.PublishedRule(weights(device="cuda"), patches, LAYER.subspace)
     yield "PyTorch float16", ITERATIONS * medians(rule.iterate)[0]
     rule = isa.PublishedRule(weights(device="cuda"), patches, LAYER.subspace, isa.by_iteration)
-    _, seconds = timed(isa.replayed(rule.iterate, ITERATIONS))
+    _, seconds = timed(replayed(rule.iterate, ITERATIONS))
     reached = objective(rule.w.double().cpu().numpy(), x, LAYER.subspace)
     yield f"the same by Newton-Schulz, in a CUDA graph (objective {reached:.5f})", seconds
 

@@ -14,17 +14,11 @@ import numpy as np
 import torch
 
 from accel.host.targets import load_target
-from accel.host.targets.target import Target
-from benchmarks.comparison import OTHERS, Bench, Call, Row
+from benchmarks.comparison import OTHERS, Bench, Call, Row, resident
 from benchmarks.peers import isa
+from benchmarks.peers.graphics import replayed
 
 SUBSPACE = 2
-
-
-def ours(bench: Bench, target: Target, steps: int) -> Call:
-    session = bench.keep(bench.device.load(target.program))
-    session(**target.inputs)
-    return partial(session.run, steps)
 
 
 def processor_peer(w: np.ndarray, x: np.ndarray, steps: int, product: isa.Product) -> Call:
@@ -37,7 +31,7 @@ def graphics_peer(w: np.ndarray, x: np.ndarray, steps: int) -> Call:
     weights = isa.on_card(w, (0, 1))
     state = weights, torch.zeros_like(weights), isa.on_card(x, (1,))
     step = torch.compile(isa.step, dynamic=False)
-    return isa.replayed(partial(step, *state, SUBSPACE, torch.mm, isa.slope), steps)
+    return replayed(partial(step, *state, SUBSPACE, torch.mm, isa.slope), steps)
 
 
 def compared(bench: Bench, size: int, batch: int, bits: int, goal: str | None, least: float = 0.5) -> Row:
@@ -52,7 +46,7 @@ def compared(bench: Bench, size: int, batch: int, bits: int, goal: str | None, l
     return bench.compare(
         f"ISA step, {size} x {size}, batch {batch:,}",
         f"{bits} bits",
-        partial(ours, bench, target, steps),
+        partial(resident, bench, target.program, target.inputs, steps),
         {"PyTorch float16": partial(graphics_peer, *data)} if bench.on_gpu else peers,
         per=steps,
         seconds=0.6,
@@ -63,8 +57,9 @@ def compared(bench: Bench, size: int, batch: int, bits: int, goal: str | None, l
 
 def rows(bench: Bench) -> Iterator[Row]:
     if bench.on_gpu:
-        yield compared(bench, 300, 102_400, 8, "ISA step, batch 102,400", 1.2)
-        for shape in (300, 102_400, 16), (300, 512, 16), (300, 512, 8), (400, 60_000, 8), (128, 250_000, 8):
+        yield compared(bench, 300, 102_400, 8, "ISA step, batch 102,400", 2)
+        yield compared(bench, 400, 60_000, 8, "ISA step, batch 60,000", 1.8)
+        for shape in (300, 102_400, 16), (300, 512, 16), (300, 512, 8), (128, 250_000, 8):
             yield compared(bench, *shape, None)
         return
     torch.set_num_threads(bench.cores)

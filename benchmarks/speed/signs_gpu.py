@@ -19,7 +19,7 @@ from torch.nn.functional import conv2d
 import accel
 from accel.algorithms import signs
 from benchmarks.comparison import Bench, Call, Row
-from benchmarks.peers.isa import replayed
+from benchmarks.peers.graphics import replayed
 
 HEIGHT, WIDTH = 720, 1280
 FRAMES = 100
