@@ -8,6 +8,6 @@ BOARD = Board(
     platform="amaranth_boards.ulx3s:ULX3S_85F_Platform",
     loader="ulx3s",
     engine=PRESETS["ulx3s"],
-    clock_mhz=75,
+    clock_mhz=87.5,
     **ECP5_BUDGETS["85F"],
 )

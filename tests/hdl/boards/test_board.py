@@ -29,7 +29,7 @@ def test_a_board_to_build_for_is_reported_on_and_searched():
 
 
 def test_its_budget_follows_from_its_fpga():
-    assert replace(own_board("85F", clock_mhz=75), name="ulx3s").figures == load_board("ulx3s").figures
+    assert replace(own_board("85F", clock_mhz=87.5), name="ulx3s").figures == load_board("ulx3s").figures
     assert own_board("45F").dsps == 72 and own_board("45F", dsps=30).limits == {"dsps": 30}
 
 

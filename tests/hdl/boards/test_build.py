@@ -237,7 +237,7 @@ def test_an_emulated_device_serves_other_processes_and_cleans_up(simulators, tmp
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("board", "least_mhz", "multipliers"), [("ulx3s", 75, 64), ("icepi_zero", 75, 16)])
+@pytest.mark.parametrize(("board", "least_mhz", "multipliers"), [("ulx3s", 87.5, 64), ("icepi_zero", 75, 16)])
 def test_a_board_routes_and_meets_timing(command, tmp_path, board, least_mhz, multipliers):
     result = command(f"build --board {board} -o {tmp_path}")
     assert result["fmax_mhz"] >= result["clock_mhz"] >= least_mhz
