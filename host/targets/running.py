@@ -79,6 +79,7 @@ def run_target(target: Target, device: Device, *, saturate: bool = False) -> Res
     Returns:
         The real `outputs` with the samples on their first axis, the `digest` of their integers, how many
         values `saturated`, the `seconds` that it took and, if the samples are pictures, their `files`.
+        For a program without outputs, the digest is that of its final states.
 
     Raises:
         InputError: If the formats would destroy a sample, far more values saturate than in calibration, or
@@ -88,7 +89,7 @@ def run_target(target: Target, device: Device, *, saturate: bool = False) -> Res
     program, batch = target.program, target.samples
     ports = program.named("output")
     integers = {name: np.empty((batch.runs, *port.shape), port.format.dtype) for name, port in ports.items()}
-    saturated, seconds = 0, 0.0
+    saturated, seconds, states = 0, 0.0, {}
     inputs = {name: batch.arrays[name] for name in program.named("input") if name in batch.arrays}
     is_checked = not (saturate or target.seeded)
     sources: dict[str, Sliceable] = dict(inputs)
@@ -106,6 +107,8 @@ def run_target(target: Target, device: Device, *, saturate: bool = False) -> Res
             start = time.perf_counter()
             saturated = _run_all(session, sources, integers, batch.runs, count)
             seconds = time.perf_counter() - start
+            if not program.results:
+                states = {name: session.download(name) for name in program.named("state")}
     if not target.seeded:
         program.check_indices(integers.__getitem__)
     if is_checked and saturated:
@@ -127,7 +130,7 @@ def run_target(target: Target, device: Device, *, saturate: bool = False) -> Res
             else port.real(integers[name])
         )
     joined = [{name: batch.joined(array) for name, array in each.items()} for each in (outputs, integers)]
-    return Results(joined[0], digest(joined[1]), saturated, seconds, batch.files)
+    return Results(joined[0], digest(joined[1] | states), saturated, seconds, batch.files)
 
 
 def _run_all(
