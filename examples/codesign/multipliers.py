@@ -32,7 +32,7 @@ def main(model: str, pictures: str) -> None:
     data = np.load(pictures)
     images = data["x"].astype(int) - 128
     network = accel.load_target(model)
-    print(f"{'multiplier':10} {'top-1':>7} {'cycles':>8} {'LUTs':>7} {'microjoules':>12}  RTL")
+    print(f"{'multiplier':10} {'top-1':>7} {'cycles':>8} {'LUTs':>7} {'uJ':>6} {'arithmetic':>10}  RTL")
     for multiplier in MULTIPLIERS:
         engine = accel.load_engine("de2i150").with_multiplier(multiplier)
         target = network.for_engine(engine)
@@ -43,7 +43,8 @@ def main(model: str, pictures: str) -> None:
         right = np.mean(scores.reshape(len(images), -1).argmax(1) == data["y"])
         report = accel.performance_report(target.program, engine, advise=False)
         luts, energy = report["resources"]["luts"], report["energy"] * 1e6
-        print(f"{multiplier.name:10} {right:7.1%} {rtl.cycles:8,} {luts:7,} {energy:12.1f}  identical")
+        joules = f"{energy:6.1f} {report['energy_parts']['arithmetic'] * 1e6:10.1f}"
+        print(f"{multiplier.name:10} {right:7.1%} {rtl.cycles:8,} {luts:7,} {joules}  identical")
 
 
 if __name__ == "__main__":
