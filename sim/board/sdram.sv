@@ -101,6 +101,12 @@ module sdram #(parameter ROW_BITS = 13, COLUMN_BITS = 9) (
   assign dq[7:0] = driving[0] ? out[7:0] : 'z;
   assign dq[15:8] = driving[1] ? out[15:8] : 'z;
 
+  // Each word has a process of its own, since it may still be on its way at the next edge.
+  task automatic present(logic [15:0] wrong, logic [1:0] bytes, logic [15:0] word);
+    #(t_oh + round_trip) out = wrong;
+    #(t_ac - t_oh) {driving, out} = {bytes, word};
+  endtask
+
   always @(posedge clk) begin
     now = $realtime;
     was_driven = driven[0];
@@ -127,8 +133,9 @@ module sdram #(parameter ROW_BITS = 13, COLUMN_BITS = 9) (
 
     // Outside the window that the data sheet promises, the bus carries wrong data.
     if (driven[0] || driven[1]) begin
-      out <= #(t_oh + round_trip) ~due[0];
-      {driving, out} <= #(t_ac + round_trip) {driven[1], due[1]};
+      fork
+        present(~due[0], driven[1], due[1]);
+      join_none
     end
   end
 endmodule

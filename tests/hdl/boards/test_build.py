@@ -140,7 +140,7 @@ def test_only_a_plain_register_moves_into_its_multiplier(enable, reset, output, 
 
 def test_a_routed_design_is_cached_and_made_again_if_that_is_damaged(monkeypatch, tmp_path):
     runs, log = [], "".join(f"{cell}: 1/ 9 \n" for cell in bitstream.CELLS).encode()
-    timed = json.dumps({"fmax": {"c": {"achieved": 99, "constraint": 75}}})
+    timed = json.dumps({"fmax": {"c": {"achieved": 99, "constraint": 87.5}}})
     files = dict.fromkeys(bitstream.PRODUCTS, log) | {bitstream.REPORT: timed.encode()}
     monkeypatch.setattr(bitstream, "_run_tools", lambda *arguments: runs.append(arguments) or files)
     monkeypatch.setattr(bitstream, "prepare", lambda *_, **__: SimpleNamespace(digest=lambda: b""))

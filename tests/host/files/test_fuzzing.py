@@ -241,6 +241,8 @@ def test_video_and_pictures(name, count):
     path, frames = Path(name), ramps(6, 16, 16)
     if name == "deep.png":
         write_picture(path, frames[0] * np.uint16(257))
+        # Every chunk has a checksum, so only damage after the end is harmless.
+        path.write_bytes(path.read_bytes() + bytes(256))
     elif path.suffix in PICTURES:
         Image.fromarray(frames[0]).save(path)
     else:

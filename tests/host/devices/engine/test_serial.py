@@ -212,7 +212,7 @@ def test_the_memory_model_stops_at_a_breach(small_board, agrees, limit):
         assert f"SDRAM: {next(iter(limit))} is not met" in slower.wait(10)
 
 
-@pytest.mark.parametrize(("round_trip", "works"), [(1, True), (7, True), (0, False), (12, False)])
+@pytest.mark.parametrize(("round_trip", "works"), [(1, True), (8.5, True), (0, False), (9.5, False)])
 def test_read_data_is_captured_within_its_window(small_board, round_trip, works):
     with SimulatedBoard(small_board, round_trip=round_trip) as simulated:
         with accel.open_device(f"serial:{simulated.port}") as device:
