@@ -11,11 +11,13 @@ import sys
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from accel.engine.config import EngineConfig
 from accel.errors import DeviceError, InputError, UnavailableError
+from accel.files import cache_folder
 from accel.hdl.verilog import TOP, convert
 
 
@@ -86,14 +88,35 @@ def installed_versions(*packages: str) -> list[str]:
     return [importlib.metadata.version(name) for name in packages if importlib.util.find_spec(name)]
 
 
+def _command(package: str, function: str) -> list[str]:
+    return [
+        sys.executable,
+        "-P",
+        "-c",
+        f"import sys, {package}; sys.exit({package}.{function}(sys.argv[1:]))",
+    ]
+
+
+@cache
+def _prepare(package: str, function: str) -> None:
+    """A tool's first run compiles it into a file, which later runs map into their memory.
+
+    Two first runs at once would each write that file, and the later would crash the earlier.
+    """
+    from filelock import FileLock
+
+    with FileLock(cache_folder("tools") / f"{function}.lock"):
+        subprocess.run([*_command(package, function), "--help"], capture_output=True)
+
+
 def run_tool(package: str, function: str, arguments: list[str], folder: Path) -> str:
     """Run a YoWASP tool on files in `folder`, and return what it printed."""
     name = package.replace("_", "-")
     if importlib.util.find_spec(package) is None:
         raise UnavailableError.lacking(name, "fpga")
-    program = f"import sys, {package}; sys.exit({package}.{function}(sys.argv[1:]))"
+    _prepare(package, function)
     result = subprocess.run(
-        [sys.executable, "-P", "-c", program, *arguments], cwd=folder, capture_output=True, text=True
+        [*_command(package, function), *arguments], cwd=folder, capture_output=True, text=True
     )
     printed = result.stdout + result.stderr
     if status := result.returncode:
