@@ -148,9 +148,12 @@ class Reader(quantization.CalibrationDataReader):
 )
 def test_static_forms_need_no_samples(tmp_path, devices, form, activations, per_channel):
     x, path = network(tmp_path / "float.onnx"), tmp_path / "m.onnx"
-    kinds = quantization.QuantFormat[form], quantization.QuantType[activations]
     quantization.quantize_static(
-        tmp_path / "float.onnx", path, Reader(x), kinds[0], per_channel=per_channel, activation_type=kinds[1]
+        *(tmp_path / "float.onnx", path, Reader(x), quantization.QuantFormat[form]),
+        per_channel=per_channel,
+        activation_type=quantization.QuantType[activations],
+        # Without VNNI, onnxruntime's sums of two products of bytes saturate unless the weights have 7 bits.
+        reduce_range=form == "QOperator",
     )
     target = accel.import_onnx(path)
     assert not target.guessed
@@ -179,7 +182,8 @@ def test_a_dynamic_model_takes_any_number_of_samples(devices):
 
 def test_fused_dynamic_product():
     b, random = Builder(), np.random.default_rng(0)
-    weights, x = random.integers(-127, 127, (16, 4), np.int8), random.normal(size=(9, 16)).astype(np.float32)
+    # The weights have 7 bits, as in `test_static_forms_need_no_samples`.
+    weights, x = random.integers(-64, 64, (16, 4), np.int8), random.normal(size=(9, 16)).astype(np.float32)
     operands = weights, random.uniform(0.01, 0.02, 4), np.zeros(4, np.int8), random.normal(size=4)
     model = b.model(b.DynamicQuantizeMatMul(b.input([1, 16]), *operands, domain="com.microsoft"))
     model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
