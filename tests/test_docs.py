@@ -20,7 +20,10 @@ from tests.support.models import classifier
 ELSEWHERE = re.compile(r"serial:|litex:|--prefix|mmap:|tcp://|--program|&$|novelty")
 """These need a board or a cluster, stay running, or are the tutorial's, which has its own test."""
 
-SLOW = re.compile(r"accel (synth|explore|demo)|--waves|--confirm|,dataflow|--backend rtl|,rtl|local:")
+SLOW = re.compile(
+    r"accel (synth|explore|demo)|--waves|--confirm|,dataflow|--backend rtl|,rtl|local:|sim .*--engine ulx3s"
+    r"|accel train (?!.*--recipe small)"
+)
 BUILDS = re.compile(r"accel (explore|verilog)|accel sim .*\.py:")
 """The slow steps of the guides: a search, and engines that no other test has generated."""
 
@@ -41,8 +44,16 @@ def by_name(pages):
     return pytest.mark.parametrize("page", list(pages), ids=lambda page: page.name)
 
 
-@by_name(page for page in REFERENCE if blocks(page, "python"))
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.full] * ("with_primitives(" in "".join(snippets)))
+        for page in REFERENCE
+        if (snippets := blocks(page, "python"))
+    ],
+)
 def test_python_runs(page, tmp_path):
+    """A page that adds to an engine builds a simulator of its own, which is slow."""
     script = tmp_path / "snippets.py"
     script.write_text("\n".join(blocks(page, "python")))
     result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)

@@ -68,17 +68,18 @@ def project(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("way", "python"),
+    ("way", "python", "simulates"),
     [
-        pytest.param("wheel", sys.executable, id="wheel"),
+        pytest.param("wheel", sys.executable, False, id="wheel"),
+        pytest.param("wheel", sys.executable, True, id="wheel-simulating", marks=pytest.mark.full),
         *(
-            pytest.param(way, f"python{version}", marks=pytest.mark.full)
+            pytest.param(way, f"python{version}", True, marks=pytest.mark.full)
             for way in ("wheel", "sdist", "git")
             for version in ("3.11", "3.13")
         ),
     ],
 )
-def test_an_installed_copy_works(tmp_path, sources, project, devices, way, python):
+def test_an_installed_copy_works(tmp_path, sources, project, devices, way, python, simulates):
     if not shutil.which(python):
         pytest.skip(f"{python} is not on PATH")
     run(python, "-m", "venv", "--without-pip", tmp_path / "env")
@@ -100,11 +101,11 @@ def test_an_installed_copy_works(tmp_path, sources, project, devices, way, pytho
     assert accel("verilog", "--engine", "tiny", "-o", "core")["top"] + ".v" in os.listdir(project / "core")
     predicted = accel("report", "conv:size=24", "--engine", "tiny", "-o", "report.html")
     assert "<svg" in (project / "report.html").read_text()
-    devices("opencl"), devices("rtl")
-    assert accel("check", "conv:size=24", "--engine", "tiny")["identical"]
-    assert accel("sim", "conv:size=24", "--engine", "tiny")["cycles"] == pytest.approx(
-        predicted["cycles"], rel=0.1
-    )
+    if simulates:
+        devices("opencl"), devices("rtl")
+        assert accel("check", "conv:size=24", "--engine", "tiny")["identical"]
+        simulated = accel("sim", "conv:size=24", "--engine", "tiny")
+        assert simulated["cycles"] == pytest.approx(predicted["cycles"], rel=0.1)
 
 
 def test_the_hint_for_an_extra_says_where_the_project_is():

@@ -75,6 +75,7 @@ def test_a_patched_array_gets_a_simulator_of_its_own(devices, monkeypatch):
         Simulator(TINY)
 
 
+@pytest.mark.full
 def test_an_edit_changes_the_hash_but_paths_and_line_numbers_do_not(tmp_path):
     copy = tmp_path / "else where" / "accel"
     shutil.copytree(Path(accel.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__"))

@@ -3,6 +3,7 @@
 Each pair is the predicted cycles on `de2i150` and on `large`. When a change gains, lower them to match.
 """
 
+import re
 import runpy
 
 import pytest
@@ -64,6 +65,8 @@ ON_EDGE = {
     "resnet8_int8": 106_000,
     "autoencoder_int8": 36_000,
 }
+SLOW = re.compile(r"extrema|flow($|:|-products|-quotient)|signs.*bits=8")
+"""These take longest to compile."""
 
 
 def assert_within(name, ceilings, engines=ENGINES):
@@ -72,12 +75,16 @@ def assert_within(name, ceilings, engines=ENGINES):
         assert predict(compile_program(program, accel.load_engine(engine))).cycles <= ceiling, engine
 
 
-@pytest.mark.parametrize("name", SEEDED)
+def cases(names):
+    return [pytest.param(name, marks=[pytest.mark.full] * bool(SLOW.match(name))) for name in names]
+
+
+@pytest.mark.parametrize("name", cases(SEEDED))
 def test_a_built_in_workload(name):
     assert_within(name, SEEDED[name])
 
 
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize("name", cases(TRAINED))
 def test_a_trained_network(name, data):
     assert_within(name.format(data=data), TRAINED[name])
 

@@ -45,6 +45,7 @@ def test_the_written_testbench_passes_and_can_fail(command, tool, tmp_path):
         assert ("FAIL: address" if name == "registers.hex" else "FAIL: beat") in verdict()
 
 
+@pytest.mark.full
 def test_training_steps_match_and_the_first_run_after_a_reset_is_right(devices):
     devices("dataflow")
     target = accel.load_target("isa-step:inputs=4,units=4,batch=6")

@@ -200,6 +200,7 @@ def test_a_cluster_over_network_namespaces_loses_and_gains_workers():
         assert others[-1]["late_worker_used"]
 
 
+@pytest.mark.full
 def test_commands_take_a_scheduler_and_relative_paths(command, tmp_path, monkeypatch, address, clips, model):
     monkeypatch.chdir(tmp_path)
     model.save("model.accel")

@@ -23,7 +23,9 @@ def assert_as_numpy(device, target):
     assert first_difference(outcomes) is None
 
 
-@pytest.mark.parametrize("names", ["opencl+opencl", "opencl+rtl", "rtl+numpy+opencl"])
+@pytest.mark.parametrize(
+    "names", ["opencl+opencl", pytest.param("opencl+rtl", marks=pytest.mark.full), "rtl+numpy+opencl"]
+)
 def test_training_and_features_give_one_digest(tmp_path, devices, clips, recipe, model, names):
     members = [devices(name) for name in names.split("+")]
     members[-1] = accel.open_device("opencl") if names.endswith("+opencl") else members[-1]

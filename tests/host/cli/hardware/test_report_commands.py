@@ -41,6 +41,7 @@ def test_a_page_says_what_it_did_not_measure(command, tmp_path):
     assert "Not measured" in (tmp_path / "r.html").read_text()
 
 
+@pytest.mark.full
 def test_the_choice_of_a_search_is_an_engine_file(command, tmp_path):
     files = " ".join(f"-o {tmp_path}/choice.{suffix}" for suffix in ("toml", "html", "csv"))
     result = command(f"explore {TARGET} matmul:m=16,n=16,k=16 --board ulx3s --designs 8 --jobs 1 {files}")
