@@ -12,8 +12,12 @@ from accel.opencl.source import Routine
 
 TILES = {"avx512-vnni": ((6, 4), (8, 3), (12, 2), (16, 1)), "avx512": ((6, 4), (8, 3), (12, 2))}
 """The most rows for each count of vectors that a dialect's registers hold."""
-DIRECT_TILES = {"avx512-vnni": ((6, 4), (8, 3), (10, 2), (10, 1)), "avx512": ((6, 4), (8, 3), (10, 2))}
-"""Each row also takes a general register."""
+DIRECT_TILES = {
+    "avx512-vnni": ((6, 4), (8, 3), (10, 2), (10, 1)),
+    "avx512": ((6, 4), (8, 3), (10, 2)),
+    "avx2": ((5, 1),),
+}
+"""Each row also takes a general register. Widening bytes takes one of AVX2's 16 vector registers."""
 SMALL_TILES = ((6, 1),)
 
 DEEPEST = 1 << 22
