@@ -211,8 +211,8 @@ INLINE int16 look_up_lanes(__global const short *table, int16 value) {
 #define POINTS_OF_LANE(lane) SEGMENT_ENDS(table, segment[lane])
 
 INLINE int16 look_up_lanes(__global const short *table, int16 value) {
-    int16 segment = SEGMENT(value);
+    int16 segment = SEGMENT(value), part = value & 255;
     int16 points = (int16)(EACH_LANE(POINTS_OF_LANE));
-    return BETWEEN(points << 16 >> 16, points >> 16, value);
+    return dot_shorts((int16)128, points, (part << 16) + 256 - part) >> 8;
 }
 #endif
