@@ -188,7 +188,9 @@ class Conversion:
     def _folded(self, node: onnx.NodeProto, arrays: Sequence[Value | None]) -> list[np.ndarray]:
         """The results of a node that does not depend on the inputs' values."""
         if form := QUANTISED_CONSTANTS.get(kind(node)):
-            values, self._steps[node.output[0]] = form(*arrays, **attributes(node))
+            settings = attributes(node)
+            inputs = OPERATORS[kind(node)].operands(arrays, settings)
+            values, self._steps[node.output[0]] = form(*inputs, **settings)
             return [values]
         given = {name: array for name, array in zip(node.input, arrays) if isinstance(array, np.ndarray)}
         for shape in folded_shapes(node, given, self.model.opset):

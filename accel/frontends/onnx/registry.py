@@ -109,26 +109,35 @@ class Operator:
         if self.outputs and any(node.output[self.outputs :]):
             yield f"only {self.outputs} of its outputs can be computed"
 
-    def __call__(
-        self, node: Node, inputs: Sequence[Value | None], settings: dict[str, Any]
-    ) -> list[Value | Typed]:
+    def _input_name(self, position: int) -> str:
+        parameter = self._input(position)
+        assert parameter is not None
+        return parameter.name
+
+    def operands(self, inputs: Sequence[Value | None], settings: dict[str, Any]) -> list[Value | None]:
+        """A node's inputs up to the last that it has, if they and its attributes are all that is needed."""
         operands = list(inputs)
         while operands and operands[-1] is None:
             operands.pop()
+        for position, value in enumerate(operands):
+            name = self._input_name(position)
+            if value is None and type(None) not in typing.get_args(self._hints[name]):
+                raise GraphError(f"it lacks its input '{name}'")
+        try:
+            inspect.signature(self.function).bind(None, *operands, **settings)
+        except TypeError as error:
+            raise GraphError(f"its inputs and attributes do not fit the operator: {error}") from None
+        return operands
+
+    def __call__(
+        self, node: Node, inputs: Sequence[Value | None], settings: dict[str, Any]
+    ) -> list[Value | Typed]:
+        operands = self.operands(inputs, settings)
         for position, (value, dtype) in enumerate(zip(operands, node.types)):
-            parameter = self._input(position)
-            assert parameter is not None
-            hint = self._hints[parameter.name]
-            if value is None and type(None) not in typing.get_args(hint):
-                raise GraphError(f"it lacks its input '{parameter.name}'")
-            if value is not None and hint in (Tensor, Tensor | None):
+            if value is not None and self._hints[self._input_name(position)] in (Tensor, Tensor | None):
                 operands[position] = as_tensor(value)
             if isinstance(value, Tensor) and is_integer(dtype) and not self.integers:
                 raise GraphError(f"it cannot take {dtype} values; cast them to float first")
-        try:
-            inspect.signature(self.function).bind(node, *operands, **settings)
-        except TypeError as error:
-            raise GraphError(f"its inputs and attributes do not fit the operator: {error}") from None
         result = self.function(node, *operands, **settings)
         return result if isinstance(result, list) else [result]
 

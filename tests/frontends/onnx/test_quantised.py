@@ -188,3 +188,12 @@ def test_fused_dynamic_product():
     model = b.model(b.DynamicQuantizeMatMul(b.input([1, 16]), *operands, domain="com.microsoft"))
     model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
     assert snr(fixed(model, x), runtime(model, x)) > 45
+
+
+@pytest.mark.parametrize(("kind", "domain"), [("DequantizeLinear", ""), ("Quant", DOMAIN)])
+def test_weights_without_a_scale_are_named(kind, domain):
+    b = Builder()
+    model = b.model(b.Add(b.input([1, 4]), getattr(b, kind)(np.ones(4, np.int8), domain=domain)))
+    model.opset_import.append(onnx.helper.make_opsetid(DOMAIN, 1))
+    with pytest.raises(accel.InputError, match="missing a required argument: 'scale'"):
+        fixed(model, np.ones((1, 4), np.float32))

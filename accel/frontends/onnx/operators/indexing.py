@@ -92,6 +92,8 @@ def scatter_slices(
 @operator("OneHot", integers=True)
 def one_hot(node: Node, indices: Tensor, depth: np.ndarray, values: np.ndarray, *, axis: int = -1) -> Typed:
     """An index that is out of range turns nothing on, as the standard says."""
+    if values.shape != (2,):
+        raise GraphError(f"its values have shape {values.shape}, but must be two: off and on")
     (count,), (off, on) = integers(depth), values.astype(np.float64)
     check_size([*indices.shape, count])
     (axis,) = indices[None].axes(axis)

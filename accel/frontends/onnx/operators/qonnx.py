@@ -124,11 +124,9 @@ def trunc(
     return quantised.dequantise(kept, fifth, zero / divisor)
 
 
-def _register_for_weights(function: Callable[..., Tensor], count: int, *kinds: str) -> None:
+def _register_for_weights(function: Callable[..., Tensor], *kinds: str) -> None:
     def weights(*inputs: Any, **settings: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        """The `count` inputs start with the weights, their scale and any zero point."""
-        if len(inputs) != count or any(each is None for each in inputs):
-            raise GraphError(f"it needs {count} inputs")
+        """The inputs start with the weights, their scale and any zero point."""
         values = quantised.constant_values(function(None, *inputs, **settings))
         assert values is not None
         is_whole = not any(np.any(zero % 1) for zero in inputs[2:3])
@@ -137,5 +135,5 @@ def _register_for_weights(function: Callable[..., Tensor], count: int, *kinds: s
     QUANTISED_CONSTANTS.update(dict.fromkeys(_names(*kinds), weights))
 
 
-_register_for_weights(quant, 4, "Quant", "IntQuant")
-_register_for_weights(bipolar_quant, 2, "BipolarQuant")
+_register_for_weights(quant, "Quant", "IntQuant")
+_register_for_weights(bipolar_quant, "BipolarQuant")
