@@ -95,7 +95,7 @@ def test_waves_have_readable_names(rtl, command, tmp_path):
     cycles = command(f"sim {TINY} --waves {tmp_path}/run.fst")["cycles"]
     signals = {each.full_name: each for each in pywellen.Waveform(str(tmp_path / "run.fst")).all_vars()}
     assert not [name for name in signals if ".$" in name or "._$" in name]
-    assert "bench.engine.engine.matrix.array.accumulator_0_0" in signals
+    assert "bench.engine.engine.matrix.array.accumulator0_0_0" in signals
     _, (start, _), (end, _) = signals["bench.trace_busy"].signal
     assert end - start == cycles * 10_000
 

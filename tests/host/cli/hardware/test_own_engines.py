@@ -8,7 +8,7 @@ import accel
 from accel import InputError
 from accel.hdl.additions import multiplier_energy_ratio
 from accel.reports.resources import predict_blocks
-from tests.support.additions import COARSE, EXAMPLES, EXTENDED, PACKED_PRODUCT
+from tests.support.additions import EXAMPLES, EXTENDED, PACKED_PRODUCT
 
 TARGET = "matmul:m=9,n=10,k=11"
 
@@ -52,14 +52,14 @@ def test_it_is_reported_explored_and_exported(command, devices, script, tmp_path
 @pytest.mark.full
 def test_predicted_area_has_the_additions():
     stock = accel.load_engine("tiny").replace(operand_bits=9)
-    engine = stock.with_multiplier(
-        runpy.run_path(str(EXAMPLES / "multipliers.py"))["MULTIPLIERS"][1]
-    ).with_units(PACKED_PRODUCT)
+    multipliers = runpy.run_path(str(EXAMPLES / "multipliers.py"))["MULTIPLIERS"]
+    engine = stock.with_multiplier(multipliers[1]).with_units(PACKED_PRODUCT)
     predicted, measured = predict_blocks(engine, "ecp5"), accel.synthesise(engine)
     for block in ("array", "lanes"):
         assert predicted[block]["luts"] == pytest.approx(measured[block]["luts"], rel=0.15)
         assert predicted[block]["dsps"] == measured[block]["dsps"]
-    assert 0.5 < multiplier_energy_ratio(stock.with_multiplier(COARSE)) < 1
+    exact, four, six = (multiplier_energy_ratio(stock.with_multiplier(each)) for each in multipliers)
+    assert 0.5 < six < four < exact == pytest.approx(1, rel=0.1)
 
 
 def test_a_script_s_mistakes_are_named(script):
