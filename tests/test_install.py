@@ -80,8 +80,9 @@ def project(tmp_path):
     ],
 )
 def test_an_installed_copy_works(tmp_path, sources, project, devices, way, python, simulates):
-    if not shutil.which(python):
-        pytest.skip(f"{python} is not on PATH")
+    # A version manager puts a stand-in on PATH for each Python that it has, chosen or not.
+    if not shutil.which(python) or subprocess.run([python, "--version"], capture_output=True).returncode:
+        pytest.skip(f"{python} does not run from PATH")
     run(python, "-m", "venv", "--without-pip", tmp_path / "env")
     installed = tmp_path / "env" / "bin" / "python"
     pip = [sys.executable, "-m", "pip", "--python", installed, "install", "--no-compile"]
