@@ -52,7 +52,7 @@ def test_fixed_point_gradients_match_pytorch(name, seed):
             assert np.abs(found[f"by {leaf}"]).max() < 0.01
 
 
-@pytest.mark.parametrize("name", ["convolution", "max_pool"])
+@pytest.mark.parametrize("name", ["convolution", "max_pool", "loop"])
 def test_every_backend_gives_the_same_gradients(device, name):
     graph, sample = gradient_graph(name, 0)
     assert_identical(device, graph.compile(sample), [sample])

@@ -57,9 +57,10 @@ def redirected(users: Sequence[Kernel], shape: Shape, source: View, target: View
     """The kernels with `target` in place of a dense `source`, both over `shape`; or none if one cannot."""
     axes = [axis for axis, extent in enumerate(shape) if extent > 1]
     axes.sort(key=lambda axis: -source.strides[axis])
-    extents = [shape[axis] for axis in axes]
+    # A single element counts as a row of one.
+    extents = [shape[axis] for axis in axes] or [1]
     old, new = (
-        replace(view, strides=tuple(view.strides[axis] for axis in axes)) for view in (source, target)
+        replace(view, strides=tuple(view.strides[axis] for axis in axes) or (1,)) for view in (source, target)
     )
     if old.strides != dense_strides(extents):
         return {}
