@@ -15,7 +15,7 @@ from accel.errors import DeviceError, InputError, UnavailableError
 from accel.host.devices.spreading import leave_if_abandoned
 
 if TYPE_CHECKING:
-    from distributed import Client, LocalCluster
+    from distributed import Client, Future, LocalCluster
 
 CONNECT_SECONDS = 5
 PATIENCE = 30.0
@@ -88,6 +88,11 @@ def workers_of(client: Client) -> list[str]:
     return found
 
 
+def _is_stranded(client: Client, future: Future[Any]) -> bool:
+    """A task that prefers a lost worker, and once found no other, is not given to one that joins later."""
+    return not any(future.key in keys for keys in client.processing().values()) and not future.done()
+
+
 @_reporting_a_lost_scheduler()
 def call(client: Client, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function on a worker or, if that one is lost, on another."""
@@ -96,7 +101,7 @@ def call(client: Client, worker: str, function: Callable[..., Any], *arguments: 
     try:
         # Dask would search bare arguments for tasks, and take their tuples and dataclasses apart.
         task = partial(function, *arguments)
-        future = client.submit(task, workers=[worker], allow_other_workers=True, pure=False)
+        future = preferring = client.submit(task, workers=[worker], allow_other_workers=True, pure=False)
         while True:
             try:
                 return future.result(timeout=1)
@@ -104,6 +109,7 @@ def call(client: Client, worker: str, function: Callable[..., Any], *arguments: 
                 if future.status == "error":
                     return future.result()
                 leave_if_abandoned()
-                workers_of(client)
+                if worker not in workers_of(client) and future is preferring and _is_stranded(client, future):
+                    future = client.submit(task, pure=False)
     except KilledWorker:
         raise DeviceError("every worker that tried one of the tasks died; see the workers' logs") from None

@@ -5,13 +5,14 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from subprocess import PIPE
 
 import numpy as np
 import psutil
 import pytest
-from distributed import Event, LocalCluster, get_worker
+from distributed import Client, Event, LocalCluster, get_worker
 
 import accel
 from accel import DeviceError, DeviceGroup, InputError, cortex
@@ -239,3 +240,12 @@ def test_a_scheduler_without_workers_is_not_awaited_for_ever(monkeypatch):
     monkeypatch.setattr(connection, "PATIENCE", 0.2)
     with connection.local_cluster(0) as empty, pytest.raises(DeviceError, match="no worker"):
         accel.open_device(scheduler=empty.scheduler_address)
+
+
+def test_a_task_for_a_lost_worker_goes_to_one_that_joins_after_it_found_none():
+    with ThreadPoolExecutor() as threads, connection.local_cluster(0) as empty, Client(empty) as client:
+        answer = threads.submit(connection.call, client, "tcp://127.0.0.1:1", abs, -3)
+        while [task.state for task in list(empty.scheduler.tasks.values())] != ["no-worker"]:
+            time.sleep(0.01)
+        empty.scale(1)
+        assert answer.result(timeout=60) == 3
