@@ -198,21 +198,20 @@ INLINE int16 choose_shorts(int16 places, int bit, int16 clear, int16 set) {
     return clear;
 }
 
-INLINE int16 look_up_lanes(__global const short *table, int16 value) {
-    int16 segment = SEGMENT(value), part = value & 255;
+INLINE int16 ends_of(__global const short *table, int16 segment) {
     int16 places = (segment | segment << 16) + 0x10000;
     int16 low = choose_shorts(places, 64, pick_points(table, places), pick_points(table + 64, places));
     int16 high =
         choose_shorts(places, 64, pick_points(table + 128, places), pick_points(table + 192, places));
-    int16 points = choose_shorts(places, 256, choose_shorts(places, 128, low, high), (int16)table[256] << 16);
-    return dot_shorts((int16)128, points, (part << 16) + 256 - part) >> 8;
+    return choose_shorts(places, 256, choose_shorts(places, 128, low, high), (int16)table[256] << 16);
 }
 #else
 #define POINTS_OF_LANE(lane) SEGMENT_ENDS(table, segment[lane])
 
+INLINE int16 ends_of(__global const short *table, int16 segment) { return (int16)(EACH_LANE(POINTS_OF_LANE)); }
+#endif
+
 INLINE int16 look_up_lanes(__global const short *table, int16 value) {
     int16 segment = SEGMENT(value), part = value & 255;
-    int16 points = (int16)(EACH_LANE(POINTS_OF_LANE));
-    return dot_shorts((int16)128, points, (part << 16) + 256 - part) >> 8;
+    return dot_shorts((int16)128, ends_of(table, segment), (part << 16) + 256 - part) >> 8;
 }
-#endif
