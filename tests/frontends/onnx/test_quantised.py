@@ -149,7 +149,10 @@ class Reader(quantization.CalibrationDataReader):
 def test_static_forms_need_no_samples(tmp_path, devices, form, activations, per_channel):
     x, path = network(tmp_path / "float.onnx"), tmp_path / "m.onnx"
     quantization.quantize_static(
-        *(tmp_path / "float.onnx", path, Reader(x), quantization.QuantFormat[form]),
+        tmp_path / "float.onnx",
+        path,
+        Reader(x),
+        quantization.QuantFormat[form],
         per_channel=per_channel,
         activation_type=quantization.QuantType[activations],
         # Without VNNI, onnxruntime's sums of two products of bytes saturate unless the weights have 7 bits.

@@ -151,6 +151,12 @@ def as_windows_saves(name):
         ("train plain.npy -o m.accel --no-pictures --backend numpy --recipe", "recipe.toml", "digest"),
         ("report matmul:m=8,n=8,k=8 --jobs 1 --engine", "engine.toml", "engine"),
         ("report matmul:m=8,n=8,k=8 --no-advice --engine tiny --board", "board.toml", "system"),
+        pytest.param(
+            "explore matmul:m=8,n=8,k=8 --designs 3 --jobs 1 --engine tiny --board",
+            "board.toml",
+            "designs",
+            marks=pytest.mark.full,
+        ),
     ],
 )
 def test_settings_from_windows(command, arguments, name, key):

@@ -59,7 +59,8 @@ def test_predicted_area_has_the_additions():
         assert predicted[block]["luts"] == pytest.approx(measured[block]["luts"], rel=0.15)
         assert predicted[block]["dsps"] == measured[block]["dsps"]
     exact, four, six = (multiplier_energy_ratio(stock.with_multiplier(each)) for each in multipliers)
-    assert 0.5 < six < four < exact == pytest.approx(1, rel=0.1)
+    assert 0.5 < six < 1
+    assert six < four < exact == pytest.approx(1, rel=0.1)
 
 
 def test_a_script_s_mistakes_are_named(script):
