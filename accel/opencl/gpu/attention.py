@@ -31,7 +31,7 @@ UNITS_PER_BLOCK = 4
 """With fewer blocks than that, separate kernels spread better."""
 MOST_REGISTERS = 96
 """Of a thread. Left alone, the assembler takes so many that few groups run side by side."""
-MOST_ELEMENTS = 32
+MOST_ELEMENTS = 64
 """Those of a row that one thread holds."""
 OVERREAD = 256
 """Bytes past a block's last row that a product may read."""
@@ -67,22 +67,27 @@ def _block_plans(product: Product, warps: int, machine: Machine) -> list[DirectP
 
 
 def _pass_only_rows(first: Product, middle: RowPlan, last: Product, users: Mapping[Buffer, int]) -> bool:
-    """Whether the three share what they write only through one temporary each, which nothing else uses."""
+    """Whether the three share what they write only through temporaries that nothing else uses."""
     scores, *others = (view.buffer for view in first.kernel.writes)
     written = {view.buffer for kernel in middle.kernels for view in kernel.writes}
-    passed = [view for view in last.kernel.reads if view.buffer in written]
-    if others or len(passed) != 1 or passed[0] not in (last.rows.view, last.columns.view):
+    if others or sum(view.buffer in written for view in (last.rows.view, last.columns.view)) != 1:
         return False
     earlier = {buffer for kernel in (first.kernel, *middle.kernels) for buffer in kernel.buffers}
     if any(view.buffer in earlier for view in last.kernel.writes) or not written.isdisjoint(
         first.kernel.buffers
     ):
         return False
-    readers = sum(scores in kernel.buffers for kernel in middle.kernels)
-    makers = sum(passed[0].buffer in kernel.buffers for kernel in middle.kernels)
-    is_private = users[scores] == readers + 1 and users[passed[0].buffer] == makers + 1
-    is_fresh = all(view.buffer is not scores for view in first.kernel.reads)
-    return is_private and is_fresh and scores.role == passed[0].buffer.role == "temporary"
+    is_private = all(
+        each.role == "temporary" and users[each] == 1 + sum(each in x.buffers for x in middle.kernels)
+        for each in (scores, *(view.buffer for view in _passed(middle, last)))
+    )
+    return is_private and all(view.buffer is not scores for view in first.kernel.reads)
+
+
+def _passed(middle: RowPlan, last: Product) -> list[View]:
+    """The views through which the last product reads what the kernels in the middle made."""
+    written = {view.buffer for kernel in middle.kernels for view in kernel.writes}
+    return [view for view in last.kernel.reads if view.buffer in written]
 
 
 def _pitch(product: Product, view: View, middle: RowPlan) -> int | None:
@@ -110,11 +115,20 @@ def _writes_rows(product: Product, middle: RowPlan) -> bool:
 
 
 def _reads_rows(product: Product, middle: RowPlan) -> bool:
+    """Beside its rows, the product's kernel may read a value for each of them, such as a factor."""
     is_along = product.rows.terms == ((middle.kernels[0].extents[1], 1),)
-    is_made = any(
-        view.buffer is product.rows.view.buffer for kernel in middle.kernels for view in kernel.writes
+    passed, own = _passed(middle, product), product.rows.view
+    if not is_along or passed.count(own) != 1 or _pitch(product, own, middle) is None:
+        return False
+    return all(view == own or _is_row_value(product, view, middle) for view in passed)
+
+
+def _is_row_value(product: Product, view: View, middle: RowPlan) -> bool:
+    steps = dict(
+        zip((*product.batch, *product.rows.axes), dense_strides((*product.batch_extents, product.rows.lines)))
     )
-    return is_along and is_made and _pitch(product, product.rows.view, middle) is not None
+    by_row = View(view.buffer, 0, tuple(steps.get(axis, 0) for axis in range(len(product.kernel.shape))))
+    return view == by_row and any(View(view.buffer, 0, (1,)) in each.writes for each in middle.kernels)
 
 
 @dataclass(frozen=True)
@@ -134,10 +148,11 @@ class AttentionPlan:
 
     @property
     def _pitches(self) -> dict[Buffer, int]:
-        """Those of the two buffers that lie in local memory."""
+        """Those of the buffers that lie in local memory."""
         first, last = self.first.product, self.last.product
         (scores,) = first.kernel.writes
-        return {scores.buffer: scores.strides[first.rows.axes[0]], last.rows.view.buffer: last.rows.stride}
+        passed = {view.buffer: view.strides[last.rows.axes[0]] for view in _passed(self.middle, last)}
+        return {scores.buffer: scores.strides[first.rows.axes[0]], **passed}
 
     def _bytes(self, buffer: Buffer) -> int:
         return HEIGHT * self._pitches[buffer] * buffer.dtype.itemsize

@@ -34,6 +34,8 @@ class Epilogue:
     traffic: int
     """The bytes of everything else that it reads and writes."""
     followers: tuple[Follower, ...] = ()
+    is_stored: bool = True
+    """False if only the followers read the product's own result."""
 
     @property
     def kernels(self) -> list[Kernel]:

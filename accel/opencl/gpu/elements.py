@@ -17,7 +17,7 @@ from accel.opencl.gpu.ranges import tightened
 from accel.opencl.source import Code, c_type
 from accel.opencl.values import Point, Value, is_wide, literal, stepped, type_name
 
-ABREAST = 8
+ABREAST = 16
 """Elements whose operations are interleaved. More hide more waits, and take more registers."""
 FEWEST_CHECKED = 4
 """Saturations that repay a common test of whether any of them changes its value."""
@@ -253,14 +253,16 @@ def _store_vector(code: Code, address: str, buffer: Buffer, values: Sequence[Val
     code.line(f"*({code.space(buffer)} {vector} *)({address}) = ({vector})({', '.join(parts)});")
 
 
-def finish(code: Code, kernel: Kernel, *bundles: Bundle) -> list[list[list[Value]]]:
-    """Returns what it stored for each element of each bundle.
-
-    All the writes come last, so that the loads before them can wait together.
-    """
+def results_of(code: Code, kernel: Kernel, *bundles: Bundle) -> list[list[list[Value]]]:
+    """The kernel's values for each element of each bundle."""
     elements = [element for bundle in bundles for element in bundle.loaded(code, kernel.values)]
     values = iter(evaluate(kernel.values, elements))
-    results = [[next(values) for _ in bundle.known] for bundle in bundles]
+    return [[next(values) for _ in bundle.known] for bundle in bundles]
+
+
+def finish(code: Code, kernel: Kernel, *bundles: Bundle) -> list[list[list[Value]]]:
+    """Store `results_of`, and return them. All the writes come last, so that the loads can wait together."""
+    results = results_of(code, kernel, *bundles)
     for bundle, own in zip(bundles, results):
         bundle.store(code, kernel, own)
     return results

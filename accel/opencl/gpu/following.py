@@ -14,7 +14,7 @@ from accel.ir.axes import with_views
 from accel.ir.expr import load
 from accel.ir.program import Kernel
 from accel.ir.view import Shape, View, dense_strides
-from accel.opencl.gpu.elements import WIDEST, Bundle, Known, finish
+from accel.opencl.gpu.elements import WIDEST, Bundle, Known, finish, results_of
 from accel.opencl.source import Code
 
 
@@ -92,9 +92,11 @@ def _steps(
     return steps
 
 
-def finish_with(code: Code, leader: Kernel, following: Sequence[Follower], *bundles: Bundle) -> None:
+def finish_with(
+    code: Code, leader: Kernel, following: Sequence[Follower], *bundles: Bundle, is_stored: bool
+) -> None:
     """As `finish`, and then the followers."""
-    results = finish(code, leader, *bundles)
+    results = finish(code, leader, *bundles) if is_stored else results_of(code, leader, *bundles)
     for follower in following:
         for bundle, values in zip(bundles, results):
             index, taken = bundle.indices[follower.axis], follower.taken

@@ -36,13 +36,15 @@ class GpuPlanner(Planner):
         if plan := attention.fused(kernels, users, self.machine) or rows.fused(kernels, users, units):
             return plan, len(plan.kernels)
         is_large = len(kernels) > 1 and kernels[0].operations >= rows.FEWEST_ELEMENTS
-        if is_large and (followed := self._followed(kernels[0], kernels[1:])):
+        if is_large and (followed := self._followed(kernels[0], kernels[1:], users)):
             return followed, len(followed.epilogue.kernels)
         if is_large and (both := side_by_side(kernels[0], kernels[1])):
             return min(maps.plans(both, units), key=cost), 2
         return None
 
-    def _followed(self, leader: Kernel, later: Sequence[Kernel]) -> DirectPlan | StreamedPlan | None:
+    def _followed(
+        self, leader: Kernel, later: Sequence[Kernel], users: Mapping[Buffer, int]
+    ) -> DirectPlan | StreamedPlan | None:
         """A product's cheapest plan together with the maps that follow it, if it can take any."""
         found = list(following.followers(leader, later)) if Product.of(leader) else []
         if not found or found[0].kernel.operations < rows.FEWEST_ELEMENTS:
@@ -56,7 +58,10 @@ class GpuPlanner(Planner):
             return None
         axis = plan.product.columns.axes[-1]
         taken = tuple(itertools.takewhile(lambda each: each.suits(axis), found))
-        return replace(plan, epilogue=replace(plan.epilogue, followers=taken)) if taken else None
+        result = leader.writes[0].buffer
+        is_stored = result.role != "temporary" or users[result] > 1 + len(taken)
+        epilogue = replace(plan.epilogue, followers=taken, is_stored=is_stored)
+        return replace(plan, epilogue=epilogue) if taken else None
 
     def cheapest(self, kernel: Kernel) -> list[Plan]:
         choices = [super().cheapest(kernel)]

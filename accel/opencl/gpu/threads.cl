@@ -16,6 +16,10 @@ INLINE int group_number(void) {
     return number;
 }
 
+// A fragment's words must lie in neighbouring registers. The assembler would move loaded ones there again
+// for each product, but puts computed ones there once.
+#define copied(word) ((word) * hidden_one())
+
 #define HOLD(value) asm volatile("" : : "r"(value))
 
 INLINE void prefetch_near(__global const void *address) {

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from accel.opencl.gpu.streams import products as streams
 from accel.opencl.product import Product
 from accel.opencl.rewrites import prepared
 from accel.opencl.schedule import planned
+from tests.support.attention import attention
 from tests.support.graphics import BYTE, SHORT, UNSIGNED, agree, stored
 
 
@@ -155,6 +157,20 @@ def test_attention_and_normalisation_are_fused(graphics, devices, seed, monkeypa
     assert agree(graphics, devices("numpy"), program, {"x": random.normal(size=x.shape)}) > 0
 
 
+@pytest.mark.parametrize("seed", seeds(1, 6))
+def test_attention_that_divides_last_is_fused(graphics, devices, seed, monkeypatch):
+    """Each row's divisor passes through local memory too. Its first layer's parts may be rounded apart."""
+    random = np.random.default_rng(seed)
+    monkeypatch.setattr(rows, "FEWEST_ELEMENTS", 0)
+    graphics.units = pick(random, 1, 20)
+    graph = attention(pick(random, 53, 67, 133), pick(random, 32, 64), masked=seed % 3 == 2)
+    samples = [{"x": random.normal(size=graph.inputs["x"].shape)} for _ in range(2)]
+    program = batched(graph.compile(samples, bits=8), 2)
+    schedule = planned(program, planner.GpuPlanner(graphics.machine))
+    assert len(schedule.routines) == 3 or seed % 3 == 2
+    agree(graphics, devices("numpy"), program, {"x": random.normal(size=program.ports["x"].shape)})
+
+
 def test_a_row_that_reads_another_is_not_fused(graphics, check, monkeypatch):
     monkeypatch.setattr(rows, "FEWEST_ELEMENTS", 0)
     x = Buffer("x", 40 * 40, *BYTE, "input")
@@ -206,7 +222,8 @@ def test_maps_of_slices_follow_a_product(graphics, check, seed, monkeypatch):
     factors = [(0, depth, 0), (16 * depth, 0, depth)] if seed % 2 else [(depth, 0), (0, depth)]
     terms = (ir.load(View(buffer, 0, (*each, 1))) for buffer, each in zip((x, weights), factors))
     total = ir.reduce(p.ADD, (depth,), ir.apply(p.MUL, *terms))
-    product = stored(shape, ir.apply(p.SATURATE, ir.apply(p.ROUND, total, 2), *SHORT))
+    role = "temporary" if seed % 4 in (1, 2) else "output"
+    product = stored(shape, ir.apply(p.SATURATE, ir.apply(p.ROUND, total, 2), *SHORT), role)
 
     def scaled(start, count, step=1):
         extents = (count * tokens,) if seed % 2 else (tokens, count)
@@ -219,8 +236,11 @@ def test_maps_of_slices_follow_a_product(graphics, check, seed, monkeypatch):
 
     steps = [product, scaled(0, 32), scaled(64, 16), scaled(*pick(random, (8, 32), (48, 16, -1)))]
     assert product.writes[0].strides == strides
-    _, count = planner.GpuPlanner(graphics.machine).shared_plan(steps, {})
+    steps = steps[:3] if seed % 4 == 1 else steps
+    users = Counter(buffer for step in steps for buffer in step.buffers)
+    plan, count = planner.GpuPlanner(graphics.machine).shared_plan(steps, users)
     assert count == 3
+    assert plan.epilogue.is_stored == (seed % 4 != 1)
     assert check(graphics, steps, {x: random.integers(*BYTE, x.size)}) > 0
 
 

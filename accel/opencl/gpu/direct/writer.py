@@ -118,7 +118,8 @@ class Writer:
             for bundle, places in bundles:
                 for known, place in zip(bundle.known, places):
                     known[plan.product.reduction] = totals[place]
-            finish_with(code, kernel, plan.epilogue.followers, *(bundle for bundle, _ in bundles))
+            own = (bundle for bundle, _ in bundles)
+            finish_with(code, kernel, plan.epilogue.followers, *own, is_stored=plan.epilogue.is_stored)
 
     @property
     def _whole_steps(self) -> int:
@@ -226,6 +227,8 @@ class Writer:
         all_rows = [self._read_rows(step, "sharer") for step in steps]
         for words, columns in zip(all_rows, all_columns):
             rows = self._split_rows(words)
+            if plan.planes[0] == 1 and plan.fragments[1] * plan.planes[1] > 1:
+                rows = [[[code.let("uint", f"copied({word})") for word in plane]] for (plane,) in rows]
             for word, (i, j, signs) in itertools.product(range(0, plan.line_words, 2), self._plane_pairs()):
                 for (down, across), sums in self.sums.items():
                     a = ", ".join(rows[2 * down + row][i][word + at] for at in (0, 1) for row in (0, 1))

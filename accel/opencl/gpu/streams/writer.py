@@ -245,7 +245,9 @@ class Writer:
                     places = (column // 2 * 4 + column % 2 + 2 * row for row in range(half, 2))
                     known.update((member, totals[place]) for member, place in zip(product.members, places))
             with code.block(f"if ({condition})"):
-                finish_with(code, product.kernel, plan.epilogue.followers, *bundles)
+                finish_with(
+                    code, product.kernel, plan.epilogue.followers, *bundles, is_stored=plan.epilogue.is_stored
+                )
 
     def _bundles(self, first_column: str) -> Iterator[tuple[int, str, list[Bundle]]]:
         """For each few of a thread's columns: the first's place, whether they exist, and their bundles."""
