@@ -131,6 +131,13 @@ class RowFunction(Function):
     gradient: Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Softmax(RowFunction):
+    """`scores` makes one tensor in fixed point of the operands, which may include a count of masks."""
+
+    scores: Callable[..., Tensor]
+
+
 @dataclass(frozen=True, eq=False)
 class Selection(Function):
     """Positions that are chosen by comparing the operands' elements, such as those of the greatest few."""

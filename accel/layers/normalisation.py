@@ -103,14 +103,17 @@ def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     def meaning(scores: np.ndarray, count: np.ndarray | float = 0.0) -> np.ndarray:
         return np.exp(_log_softmax(scores + count * penalty, axes))
 
-    def formula(scores: Tensor, count: Tensor | None = None) -> Tensor:
-        if count is not None:
-            # A mask of 32-bit integers could be so large that the sum had no room for the scores' last bits.
-            count = clip(count, -MOST_MASKS, MOST_MASKS)
-            # The least penalty that puts a masked score out of the exponential's reach.
-            enough = (2 * elementwise("bound", scores) + 2 * formulas.FLAT).narrow()
-            scores = (where(count > 0, 0, scores) if penalty < ABSORBING else scores) - count * enough
-        return _softmax_formula(scores, axes)
+    def penalised(scores: Tensor, count: Tensor | None = None) -> Tensor:
+        if count is None:
+            return scores
+        # A mask of 32-bit integers could be so large that the sum had no room for the scores' last bits.
+        count = clip(count, -MOST_MASKS, MOST_MASKS)
+        # The least penalty that puts a masked score out of the exponential's reach.
+        enough = (2 * elementwise("bound", scores) + 2 * formulas.FLAT).narrow()
+        return (where(count > 0, 0, scores) if penalty < ABSORBING else scores) - count * enough
+
+    def formula(*operands: Tensor) -> Tensor:
+        return _softmax_formula(penalised(*operands), axes)
 
     def definition(scores: Tensor, count: Tensor | None = None) -> Tensor:
         return _softmax_definition(scores if count is None else scores + count * penalty, axes)
@@ -119,8 +122,8 @@ def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
         return y * (slope - (slope * y).sum(axes, keepdims=True))
 
     operands = [mask.scores.broadcast_to(x.shape), mask.count] if mask else [x]
-    function = ops.RowFunction(
-        "softmax", meaning, formula, definition, axes=tuple(x.axes(axes)), gradient=gradient
+    function = ops.Softmax(
+        "softmax", meaning, formula, definition, axes=tuple(x.axes(axes)), gradient=gradient, scores=penalised
     )
     return node(function, operands, x.shape)
 

@@ -9,11 +9,12 @@ were tuned on MobileNets, calibrated on 16 photographs and tested on others.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from accel.graph.tensor import Tensor, ordered
+from accel.graph.tensor import Tensor
 from accel.ir.format import OPERAND_BITS, Format
 from accel.quantisation.channels import Channels, labels_after
 from accel.quantisation.statistics import Spread, Statistics
@@ -21,12 +22,12 @@ from accel.quantisation.structure import (
     Structure,
     behind_views,
     compact,
+    function_between,
     is_map,
     is_padding,
     layer_parts,
     lined_up,
     through,
-    values_of,
 )
 from accel.quantisation.weights import Layout
 
@@ -79,6 +80,8 @@ class Grid:
     step: np.ndarray
     zero: np.ndarray
     format: Format
+    is_rigid: bool = False
+    """Whether channels that have equal steps must keep them so."""
 
 
 class Grids:
@@ -92,10 +95,13 @@ class Grids:
             self._known[tensor, bits] = self._chosen(tensor, bits)
         return self._known[tensor, bits]
 
-    def whole(self, tensor: Tensor, bits: int) -> Grid:
-        """One step for all channels, and no zero point."""
+    def whole(self, tensor: Tensor, bits: int, views: Sequence[Tensor] = ()) -> Grid:
+        """One step for all channels, or for those that are left after some views, and no zero point."""
         spread = self._spreads[tensor]
-        low, high = float(spread.low.min()), float(spread.high.max())
+        lows, highs = spread.low, spread.high
+        for view in views:
+            lows, highs = through(view, lows), through(view, highs)
+        low, high = float(lows.min()), float(highs.max())
         format = Format(bits, signed=bits == OPERAND_BITS or low < 0)
         margin = _margin(spread.count * spread.low.size, bits)
         return Grid(np.asarray((max(-low, high) or 1.0) * margin / format.high), np.zeros(()), format)
@@ -112,14 +118,16 @@ class Grids:
             # Any channel may go as far, on either side, as the argument's furthest did.
             reach = float(self._spreads[source].peak.max()) * _margin(own.count, 8)
             ends = np.full(own.low.shape, reach)
-            values = self._function(tensor, np.linspace(-ends, ends, POINTS))
+            values = function_between(
+                self._structure.argument[tensor], tensor, np.linspace(-ends, ends, POINTS)
+            )
             # A function that grows faster than its argument, as an exponential does, would leave no bits.
             self._waking_peaks[tensor] = min(float(np.nanmax(values, initial=0)), reach)
         return self._waking_peaks[tensor]
 
     def _chosen(self, tensor: Tensor, bits: int) -> Grid:
         if tensor not in self._channels.may_scale or self._spreads[tensor].count < FEWEST_VALUES:
-            return self.whole(tensor, bits)
+            return self._by_parts(tensor, bits)
         low, high = self._with_room(tensor, *self._reach(tensor, bits), bits)
         if bits == OPERAND_BITS:
             unseen = np.maximum(self._spike(tensor), self._with_open_gate(tensor))
@@ -134,6 +142,19 @@ class Grids:
         else:
             zero = np.clip(np.ceil(-low / (high - low) * format.high), 0, format.high - 1)
         return Grid(compact(_step(low, high, zero, format)), compact(zero), format)
+
+    def _by_parts(self, tensor: Tensor, bits: int) -> Grid:
+        """One step for all the channels that a reader sees, if readers divide the channels between them."""
+        whole, axes = self.whole(tensor, bits), self._channels.axes[tensor]
+        uses = [views for _, views in self._structure.uses(tensor)]
+        parts = [np.unique(labels_after(views, tensor, axes)).astype(np.intp) for views in uses]
+        steps = np.full(self._spreads[tensor].low.shape, whole.step)
+        if bits == OPERAND_BITS or len(parts) < 2 or np.bincount(np.concatenate(parts)).max() > 1:
+            return whole
+        for part, views in zip(parts, uses):
+            own = self.whole(tensor, bits, views)
+            steps.flat[part] = own.step * own.format.high / whole.format.high
+        return Grid(compact(steps), whole.zero, whole.format, is_rigid=True)
 
     def _with_room(self, tensor: Tensor, low: np.ndarray, high: np.ndarray, bits: int) -> Interval:
         """The channels' ranges, grown to take in 0 and what the samples may have missed."""
@@ -211,20 +232,13 @@ class Grids:
             for view in views:
                 ends = through(view, ends[0]), through(view, ends[1])
             first, last, _ = np.broadcast_arrays(*ends, own.low)
-            values = self._function(tensor, np.linspace(first, last, POINTS))
+            values = function_between(
+                self._structure.argument[tensor], tensor, np.linspace(first, last, POINTS)
+            )
             reaches.append(Spread.of(values, [axis + 1 for axis in self._channels.axes[tensor]]))
         near, far = reaches
         low = np.minimum(np.minimum(near.low, far.low / 4)[0], own.low)
         return low, np.maximum(np.maximum(near.high, far.high / 4)[0], own.high)
-
-    def _function(self, tensor: Tensor, points: np.ndarray) -> np.ndarray:
-        known = {self._structure.argument[tensor]: points}
-        for each in ordered([tensor], known):
-            values, args = values_of(each), [known[arg] for arg in each.args]
-            with np.errstate(all="ignore"):
-                shape = np.broadcast_shapes(*(arg.shape for arg in args))
-                known[each] = each.op.real(shape, *args) if values is None else compact(values)
-        return known[tensor]
 
 
 def _margin(count: int, bits: int) -> float:

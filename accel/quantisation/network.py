@@ -21,13 +21,14 @@ from accel.graph.rewriting import on
 from accel.graph.tensor import Tensor, constant, elementwise, node
 from accel.ir.contraction import contract
 from accel.ir.format import OPERAND_BITS, VALUE_BITS, Format
-from accel.quantisation import weights
+from accel.quantisation import shortcuts, weights
 from accel.quantisation.affine import FINAL, Affine, error_for, is_one_factor, times
 from accel.quantisation.design import BALANCED, WORD
 from accel.quantisation.grids import Grid
-from accel.quantisation.storage import StoringDesign, step_for
+from accel.quantisation.storage import StoringDesign, in_memory, step_for
 from accel.quantisation.structure import (
     Output,
+    behind_views,
     compact,
     is_constant,
     is_map,
@@ -84,12 +85,20 @@ class NetworkDesign(StoringDesign):
             return self.read(tensor, tensor.args[0])
         if is_map(tensor, "add", "multiply") and not any(map(is_constant, tensor.args)):
             combine = self._sum if is_map(tensor, "add") else self._times
-            return combine(tensor, *self._pair(tensor))
+            return self._rectified(tensor) or combine(tensor, *self._pair(tensor))
         if parts := with_constant(tensor, "add", "multiply", "minimum", "maximum"):
             operand, values = parts
             if simple := self._with_constant(tensor, operand, compact(values)):
                 return simple
         return self._copied(tensor)
+
+    def _rectified(self, tensor: Tensor) -> Affine | None:
+        """At 8 bits, an activation that would take a table and a product takes only the table."""
+        is_narrow = self.level(tensor) < OPERAND_BITS
+        if not (is_narrow and (rectifier := shortcuts.SoftRectifier.of(tensor, self.structure))):
+            return None
+        x = self.read_real(tensor, rectifier.argument)
+        return x.having(rectifier.applied(x.tensor), rectifier.slope)
 
     def _copied(self, tensor: Tensor) -> Affine:
         stored = isinstance(tensor.op, ops.Argmax) or tensor.op.label in ("softmax", "log_softmax")
@@ -137,8 +146,7 @@ class NetworkDesign(StoringDesign):
         if held.terms and source.size == tensor.size and not is_own_function:
             held = self.read(tensor, source, stored=True)
         if first.held.terms and held.bits is not None:
-            in_memory = Tensor(ops.Narrow(None, VALUE_BITS, stored=True), [held.tensor], source.shape)
-            held = self.noted(source, replace(held, tensor=in_memory))
+            held = self.noted(source, in_memory(held))
         return first, _Operand(source, held)
 
     def _sum(self, tensor: Tensor, first: _Operand, second: _Operand) -> Affine:
@@ -294,6 +302,7 @@ class NetworkDesign(StoringDesign):
     def _product(self, tensor: Tensor) -> Affine:
         """Of two computed tensors, or with weights that the model has rounded."""
         rank, operands = tensor.args[0].ndim, []
+        averaging = shortcuts.averaging_operand(tensor) if self.level(tensor) < OPERAND_BITS else None
         for arg, other in (tensor.args, tensor.args[::-1]):
 
             def passes(x: Affine, other: Tensor = other) -> bool:
@@ -301,7 +310,8 @@ class NetworkDesign(StoringDesign):
                 is_kept = all(axis < tensor.ndim for axis in varying_axes(x.scale, rank))
                 return is_kept and (is_known or not x.offset.any())
 
-            operands.append(self.read(tensor, arg, stored=True, suits=passes))
+            own = self._weights(arg) if arg is averaging else self.read_part(tensor, arg)
+            operands.append(own or self.read(tensor, arg, stored=True, suits=passes))
         a, b = operands
         offset = np.zeros(())
         for x, fixed in ((a, b), (b, a)):
@@ -310,7 +320,20 @@ class NetworkDesign(StoringDesign):
                 values = fixed.value(real.evaluate([fixed.tensor], {}, _rounding)[0])
                 offset = contract(values, np.broadcast_to(x.offset, (1,) * tensor.ndim + terms), tensor.ndim)
         scale = _kept(a.scale * b.scale, rank, tensor.ndim)
-        return Affine(on(tensor, [a.tensor, b.tensor]), scale, compact(offset))
+        if averaging is None:
+            return Affine(on(tensor, [a.tensor, b.tensor]), scale, compact(offset))
+        shares, averaged = (a, b) if averaging is tensor.args[0] else (b, a)
+        return Affine(shortcuts.weighted_mean(tensor, averaged.tensor, shares.tensor), scale)
+
+    def _weights(self, operand: Tensor) -> Affine:
+        """In place of a view of a softmax, that of its weights before they are divided by their sum."""
+        softmax, views = behind_views(operand)
+        assert isinstance(softmax.op, ops.Softmax)
+        scores = [self.read_real(softmax, arg, stored=True).tensor for arg in softmax.args]
+        held = shortcuts.byte_weights(softmax.op, scores).named(softmax.source)
+        for view in views:
+            held = node(view.op, [held], view.shape)
+        return Affine(held, bits=FINAL)
 
 
 def _rounding(tensor: Tensor, values: np.ndarray) -> np.ndarray | None:

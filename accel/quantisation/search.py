@@ -131,7 +131,7 @@ class Search:
         def share_allowed(score: float) -> float:
             return float(10 ** (max(verdict.score - score, -FARTHEST_AIM_DB) / 10))
 
-        needed, ample = share_allowed(self.goal + 1), share_allowed(self._ample + 1)
+        needed, ample = share_allowed(self._costly_aim(verdict)), share_allowed(self._ample + 1)
         worthwhile = ample if self._is_narrow or self._is_small else share_allowed(self.goal + 2 * MARGIN_DB)
         spare = WIDE_SHARE * verdict.program.macs - sum(map(multiply_adds, verdict.design.levels))
         left, raised = 1.0, {}
@@ -144,6 +144,15 @@ class Search:
                 left -= shares[tensor]
                 spare -= multiply_adds(tensor)
         return raised
+
+    def _costly_aim(self, verdict: Verdict) -> float:
+        """The score for which operations are raised whatever they cost.
+
+        Shares of the error are rough, so an 8-bit network first tries how far the cheap ones take it.
+        """
+        if self._is_narrow and (verdict.score >= self.goal or not verdict.design.levels):
+            return self.goal - MARGIN_DB / 2
+        return self.goal + 1
 
     def _refuse(self) -> NoReturn:
         finding, shares = self.best.worst, self._blamed(self.best, self._floor)

@@ -7,6 +7,7 @@ normalisation, then move into the weights before them.
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from accel.graph.rewriting import on
 from accel.graph.tensor import Tensor, as_tensor, node
 from accel.quantisation.structure import (
     Structure,
+    behind_views,
     compact,
     is_constant,
     is_elementwise,
@@ -36,7 +38,7 @@ NO_LIMIT = 2.0**60
 
 
 def simplified(computation: Computation) -> Computation:
-    computation = computation.rewritten(_plain)
+    computation = computation.rewritten(_plain).rewritten(_scaled_later)
     after_product = Structure(computation).after_product
 
     def transposed_later(old: Tensor, new: Tensor) -> Tensor:
@@ -69,6 +71,25 @@ def _plain(old: Tensor, new: Tensor) -> Tensor:
         if parts and (sign * parts[1] > NO_LIMIT).all():
             return parts[0].broadcast_to(new.shape)
     return new
+
+
+def _scaled_later(old: Tensor, new: Tensor) -> Tensor:
+    """A number that scales a slice, such as attention's queries, scales their product instead.
+
+    The slice is then rounded once, where its tensor is made.
+    """
+    if not isinstance(new.op, ops.Contract) or layer_parts(new):
+        return new
+    operands, factor = list(new.args), 1.0
+    for place, arg in enumerate(new.args):
+        source, views = behind_views(arg)
+        parts = with_constant(source, "multiply")
+        if not parts or parts[1].size > 1 or parts[0].shape != source.shape or any(map(is_padding, views)):
+            continue
+        if behind_views(parts[0])[0].size > source.size:
+            operands[place] = functools.reduce(lambda x, view: on(view, [x]), views, parts[0])
+            factor *= parts[1].item()
+    return new if factor == 1 else on(new, operands) * factor
 
 
 def _transposed_later(new: Tensor) -> Tensor:

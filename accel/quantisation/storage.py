@@ -11,7 +11,7 @@ import numpy as np
 from accel.graph import ops
 from accel.graph.elements import minimum
 from accel.graph.tensor import Tensor, node
-from accel.ir.format import OPERAND_BITS, Format
+from accel.ir.format import OPERAND_BITS, VALUE_BITS, Format
 from accel.quantisation.affine import FINAL, Affine, error_for, snapped
 from accel.quantisation.calibration import Calibration
 from accel.quantisation.design import BALANCED, WIDE_HEADROOM, WORD, Design, Levels
@@ -22,6 +22,7 @@ from accel.quantisation.structure import (
     compact,
     is_map,
     is_open_narrow,
+    is_padding,
     layer_parts,
     permutation,
     through,
@@ -82,8 +83,15 @@ class StoringDesign(Design):
         return self._shared(tensor, min(max(map(self.level, others or users), default=OPERAND_BITS), WORD))
 
     def _shared(self, tensor: Tensor, level: int) -> int:
-        """Where one reader needs a step for each channel, the others at 16 bits read the same copy."""
-        is_balanced = any(self.level(user) == BALANCED for user, _ in self.structure.uses(tensor))
+        """Where one reader needs a step for each channel, the others at 16 bits read the same copy.
+
+        So do those at 8 bits beside one at 16, where `read_part` can round their parts from that copy.
+        """
+        uses = self.structure.uses(tensor)
+        is_uneven = any(self.level(user) >= OPERAND_BITS for user, _ in uses)
+        if is_uneven and any(_views_to_part(*use) for use in uses):
+            level = max(level, OPERAND_BITS)
+        is_balanced = any(self.level(user) == BALANCED for user, _ in uses)
         return BALANCED if level == OPERAND_BITS and is_balanced else level
 
     def grid(self, tensor: Tensor, level: int) -> Grid | None:
@@ -117,6 +125,21 @@ class StoringDesign(Design):
             if viewed and (suits is None or suits(viewed)):
                 return viewed
         return self.read_real(user, arg, stored=stored)
+
+    def read_part(self, user: Tensor, arg: Tensor) -> Affine | None:
+        """A product's operand at 8 bits, if it is a part of a tensor that others need at 16.
+
+        Attention's queries, keys and values often come from one layer.
+        """
+        source, views = behind_views(arg)
+        level, cut = self.level(user), _views_to_part(user, views)
+        if not (cut and level < OPERAND_BITS <= self._shared(source, level)):
+            return None
+        part = self._viewed(self.rounded(source, self._shared(source, level)), cut)
+        if part is None or part.bits == FINAL:
+            return None
+        part = _on_grid(part, self.calibration.grids.whole(source, level, cut))
+        return self._viewed(in_memory(part), views[len(cut) :])
 
     def read_real(self, user: Tensor, arg: Tensor, *, stored: bool = False) -> Affine:
         source, views = behind_views(arg)
@@ -206,10 +229,24 @@ class StoringDesign(Design):
         return value.having(node(replace(view.op, fill=0.0), [value.tensor], view.shape) + border)
 
 
+def _views_to_part(user: Tensor, views: Sequence[Tensor]) -> Sequence[Tensor]:
+    """For a product of two computed tensors, the views up to the last that leaves elements out."""
+    if not isinstance(user.op, ops.Contract) or layer_parts(user) or any(map(is_padding, views)):
+        return []
+    ends = [place + 1 for place, view in enumerate(views) if view.size < view.args[0].size]
+    return views[: max(ends, default=0)]
+
+
+def in_memory(value: Affine) -> Affine:
+    """Stored as it is, and where it is made."""
+    stored = Tensor(ops.Narrow(None, VALUE_BITS, stored=True), [value.tensor], value.tensor.shape)
+    return replace(value, tensor=stored)
+
+
 def step_for(scale: np.ndarray, grid: Grid) -> np.ndarray:
     """A grid's steps, grown where that lets the factors from `scale` to them share a binary point."""
     factor = scale / grid.step
-    if grid.step.ndim == 0 or factor.size != grid.step.size:
+    if grid.step.ndim == 0 or grid.is_rigid or factor.size != grid.step.size:
         return grid.step
     return compact(
         scale / snapped(np.minimum(factor, LARGEST_FACTOR_SPREAD * np.median(factor)), upwards=False)

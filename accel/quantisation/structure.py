@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from accel.graph import ops
 from accel.graph.computation import Computation
-from accel.graph.tensor import Tensor
+from accel.graph.tensor import Tensor, ordered
 from accel.ir.format import OPERAND_BITS, Format
 
 _INDEX = Format(2 * OPERAND_BITS)
@@ -260,3 +260,14 @@ class Structure:
                 if len(sources) == 1 and (source := sources.pop()).shape == tensor.shape:
                     found[tensor] = source
         return found
+
+
+def function_between(argument: Tensor, tensor: Tensor, points: np.ndarray) -> np.ndarray:
+    """The values of a function of each element of `argument`, where that has the values `points`."""
+    known = {argument: points}
+    for each in ordered([tensor], known):
+        values, args = values_of(each), [known[arg] for arg in each.args]
+        with np.errstate(all="ignore"):
+            shape = np.broadcast_shapes(*(arg.shape for arg in args))
+            known[each] = each.op.real(shape, *args) if values is None else compact(values)
+    return known[tensor]
