@@ -33,12 +33,16 @@ Kind = Literal["output", "state", "stated", "floor", "operand"]
 
 @dataclass(frozen=True, eq=False)
 class Check:
-    """The sum of `terms`, each a tensor with a sign, is checked on behalf of `owner`."""
+    """The sum of `terms`, each a tensor with a sign, is checked on behalf of `owner`.
+
+    Of a state that changes in only one `row`, as a ring of frames does, that row alone is checked.
+    """
 
     kind: Kind
     owner: Tensor
     terms: tuple[tuple[Tensor, float], ...]
     name: str
+    row: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -66,15 +70,15 @@ class Checks:
         ]
         for name, state in self.computation.states.items():
             if state in self.computation.updates:
-                self.all.append(
-                    Check("state", state, ((self.computation.updates[state], 1.0),), f"the state '{name}'")
-                )
+                written, row = self._written(state)
+                self.all.append(Check("state", state, ((written, 1.0),), f"the state '{name}'", row))
         self.followed: set[Tensor] = set()
         for tensor in self.computation.tensors:
             if tensor in structure.computed and not isinstance(tensor.op, ops.State):
                 self._add(tensor)
         self._outside_loops = set(self.computation.tensors)
         self._terms = {term for check in self.all for term, _ in check.terms}
+        self._terms.update(check.row for check in self.all if check.row is not None)
         inner = [
             term for check in self.all if check.kind not in ("output", "state") for term, _ in check.terms
         ]
@@ -83,6 +87,14 @@ class Checks:
             *(x for x in self.computation.tensors if x in self.followed),
         ]
         self.probed = [x for x in dict.fromkeys(watched) if not isinstance(x.op, ops.Constant | ops.State)]
+
+    def _written(self, state: Tensor) -> tuple[Tensor, Tensor | None]:
+        """A row and its index, if the update only puts that row into the state. Otherwise the update."""
+        update = earlier = self.computation.updates[state]
+        while isinstance(earlier.op, ops.Put) and earlier.args[2] is update.args[2]:
+            earlier = earlier.args[0]
+        is_one_row = earlier is state and update is not state and update.args[2] in self._structure.computed
+        return (update.args[2], update.args[1]) if is_one_row else (update, None)
 
     def _add(self, tensor: Tensor) -> None:
         name = f"{tensor.op.label} at {tensor.name or tensor.source}"
@@ -130,11 +142,16 @@ class Checks:
 
     def compare(self, check: Check, run: Run, reference: dict[Tensor, np.ndarray]) -> Comparison:
         if check.kind in ("state", "stated"):
-            return _beyond_rounding(check, run, reference[check.terms[0][0]])
+            ((term, _),) = check.terms
+            held = (run.updated if check.kind == "state" else run.values)[check.owner]
+            if check.row is None:
+                return _beyond_rounding(check, run, held, reference[term])
+            row = ops.positions(self._as_read(check.row, run, reference), len(held))
+            return _beyond_rounding(check, run, held[row], self._as_read(term, run, reference))
         exact: np.ndarray = np.zeros(())
         found: np.ndarray = np.zeros(())
         for term, sign in check.terms:
-            exact = exact + sign * (run.values[term] if term in self.followed else reference[term])
+            exact = exact + sign * self._as_read(term, run, reference)
             found = found + sign * program_value(term, run.values)
         missed = None
         if check.kind == "floor" or is_map(check.owner, "less"):
@@ -144,6 +161,10 @@ class Checks:
             # Against an infinite constant, a comparison is right whatever its other operand is.
             found, exact = (np.where(np.isinf(exact), 0, x) for x in (found, exact))
         return Comparison(exact, found - exact, missed_ties=missed)
+
+    def _as_read(self, tensor: Tensor, run: Run, reference: dict[Tensor, np.ndarray]) -> np.ndarray:
+        """What the float64 run goes on with."""
+        return run.values[tensor] if tensor in self.followed else reference[tensor]
 
 
 def program_value(tensor: Tensor, values: dict[Tensor, np.ndarray]) -> np.ndarray:
@@ -160,12 +181,12 @@ def rounded_as_stated(tensor: Tensor, values: np.ndarray) -> np.ndarray:
     return format.real(format.quantize(np.nan_to_num(values))) if format else values
 
 
-def _beyond_rounding(check: Check, run: Run, exact: np.ndarray) -> Comparison:
+def _beyond_rounding(check: Check, run: Run, held: np.ndarray, exact: np.ndarray) -> Comparison:
     step, format = run.steps[check.owner], stated_format(check.owner)
     if format:
         step = 2.0**-format.fraction
         exact = np.clip(exact, format.low * step, format.high * step)
-    error = (run.updated if check.kind == "state" else run.values)[check.owner] - exact
+    error = held - exact
     # A quantised model's reference is itself rounded, so it is a whole step away where the two differ.
     excess = np.maximum(np.abs(error) - (1 if isinstance(check.owner.op, ops.Quantise) else 0.5) * step, 0)
     return Comparison(exact, np.copysign(excess, error), slack=step / 4)
