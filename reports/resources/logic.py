@@ -21,8 +21,6 @@ from accel.reports.resources.memories import rams
 
 FITTED = ("luts", "ffs")
 FIT_FILE = Path(__file__).with_name("fit.json")
-FITTED_AS = {"xcup": "xc7"}
-"""UltraScale+ has the same LUTs and registers as the 7 series, and takes its weights."""
 
 CROSSBAR_SHARE = 1 / 70
 """What a lane grows by for each bank of its operands that it can read."""
@@ -84,7 +82,7 @@ def _weights() -> dict[str, dict[str, dict[str, dict[str, float]]]]:
 
 def predict_blocks(config: EngineConfig, family: str) -> dict[str, dict[str, int]]:
     """Each block's resources, as `accel synth` counts them."""
-    blocks, weights = counted(config, family), _weights()[FITTED_AS.get(family, family)]
+    blocks, weights = counted(config, family), _weights()[family]
     for name, values in terms(config).items():
         for resource in FITTED:
             fitted = sum(weights[name][resource][term] * value for term, value in values.items())
