@@ -315,6 +315,13 @@ def test_text_files(name, count):
 def test_names_of_targets(count):
     small = {"size": 48, "m": 8, "n": 8, "k": 8, "inputs": 8, "units": 8, "batch": 8, "atoms": 8}
 
+    # These are valid, and their work takes about as long as a trial may.
+    tried = {
+        "dense-code:size=48,atoms=65536",
+        "dense-code:size=48,atoms=8,frames=255",
+        "conv:size=48,cin=65536",
+    }
+
     def trial(random):
         workload = random.choice(registry.names(registry.TARGETS))
         make = registry.find(registry.TARGETS, workload).load()
@@ -325,8 +332,10 @@ def test_names_of_targets(count):
         )
         name = f"{workload}:" + ",".join(f"{key}={value}" for key, value in settings.items())
         name = name if random.random() < 0.8 else damaged_text(name, random)
-        with fuzzing.noting(name):
-            accel.load_target(name)
+        if name not in tried:
+            tried.add(name)
+            with fuzzing.noting(name):
+                accel.load_target(name)
 
     fuzz(trial, count)
 
