@@ -2,6 +2,7 @@ BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
 READY := .venv/.ready
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 .PHONY: env demo docs lint test test-full bench
 
@@ -37,10 +38,10 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(PYTEST)
 
 test-full: lint
-	$(BIN)/pytest -m 'full or not full'
+	$(PYTEST) -m 'full or not full'
 
 # This downloads the weights. Without them, the benchmark that needs them is listed as incomplete.
 build/resnet18/photographs.npy: | .venv/.with-bench

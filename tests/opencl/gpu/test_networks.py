@@ -159,7 +159,7 @@ def test_attention_and_normalisation_are_fused(graphics, devices, seed, monkeypa
 
 @pytest.mark.parametrize("seed", seeds(1, 6))
 def test_attention_that_divides_last_is_fused(graphics, devices, seed, monkeypatch):
-    """Each row's divisor passes through local memory too. Its first layer's parts may be rounded apart."""
+    """Each row's divisor passes through local memory too."""
     random = np.random.default_rng(seed)
     monkeypatch.setattr(rows, "FEWEST_ELEMENTS", 0)
     graphics.units = pick(random, 1, 20)
@@ -167,7 +167,8 @@ def test_attention_that_divides_last_is_fused(graphics, devices, seed, monkeypat
     samples = [{"x": random.normal(size=graph.inputs["x"].shape)} for _ in range(2)]
     program = batched(graph.compile(samples, bits=8), 2)
     schedule = planned(program, planner.GpuPlanner(graphics.machine))
-    assert len(schedule.routines) == 3 or seed % 3 == 2
+    _, scores, means, _ = (kernel for kernel in program.steps if kernel.macs)
+    assert schedule.runs[scores] and not schedule.runs[means]
     agree(graphics, devices("numpy"), program, {"x": random.normal(size=program.ports["x"].shape)})
 
 
