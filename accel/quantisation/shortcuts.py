@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from accel.graph import formulas, ops
-from accel.graph.elements import clip, ldexp, maximum, relu, table
+from accel.graph.elements import clip, ldexp, maximum, table
 from accel.graph.rewriting import on
 from accel.graph.tensor import Tensor, node, ordered
 from accel.ir.format import Format
@@ -21,14 +21,14 @@ from accel.quantisation.structure import Structure, behind_views, function_betwe
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
-REACHES = tuple(span * (1 - 1 / TABLE_SEGMENTS) for span in (4.0, 8.0, 16.0))
-"""Ends of a domain that fills a table."""
+REACHES = tuple(half * (1 - 2 / TABLE_SEGMENTS) for half in (2.0, 4.0, 8.0))
+"""A domain fills a table if it goes so far to each side of 0."""
 
 CURVE_ERROR = 5e-4
 """The most that a rectifier and a table may be off by, for a slope of 1."""
 
-ARGUMENT_BITS = 24
-"""Enough for quiet channels beside loud ones, and short enough for the result to fit a word."""
+ARGUMENT, DENT = Format(31, 16), Format(16, 16)
+"""With one binary point, they add up without a shift."""
 
 FAR = 1e4
 
@@ -39,7 +39,7 @@ LAG = Format(8, 5, signed=False)
 
 @dataclass(frozen=True)
 class SoftRectifier:
-    """`slope * (relu(x) + dent(|x|))` of an `argument`, as GELU and SiLU are. The dent ends at `reach`."""
+    """`slope * (relu(x) + dent(x))` of an `argument`, as GELU is. The dent ends `reach` away from 0."""
 
     argument: Tensor
     slope: float
@@ -69,8 +69,10 @@ class SoftRectifier:
 
     def applied(self, x: Tensor) -> Tensor:
         """Without the slope."""
-        x = x.narrow(bits=ARGUMENT_BITS)
-        return relu(x) + table(abs(x), self.dent, (0.0, self.reach))
+        x = x.narrow(ARGUMENT)
+        dent = table(x, self.dent, (-self.reach, self.reach), DENT)
+        # In this order the engine's lanes add and rectify in one pass.
+        return maximum(x + dent, dent)
 
 
 def _nearest_argument(tensor: Tensor, furthest: Tensor) -> Tensor:
@@ -82,10 +84,10 @@ def _nearest_argument(tensor: Tensor, furthest: Tensor) -> Tensor:
 
 
 def _table_error(dent: Curve, reach: float) -> float:
-    knots = np.linspace(0, reach, TABLE_SEGMENTS)
-    points = np.concatenate([np.linspace(0, reach, 4 * TABLE_SEGMENTS), np.geomspace(reach, FAR, 64)])
-    found = np.interp(points, knots, dent(knots))
-    return float(np.nan_to_num(np.abs(found - dent(np.stack([points, -points]))), nan=np.inf).max())
+    knots, tail = np.linspace(-reach, reach, TABLE_SEGMENTS - 1), np.geomspace(reach, FAR, 64)
+    points = np.concatenate([-tail, np.linspace(-reach, reach, 4 * TABLE_SEGMENTS), tail])
+    found = np.interp(points, knots, np.clip(dent(knots), *DENT.real([DENT.low, DENT.high])))
+    return float(np.nan_to_num(np.abs(found - dent(points)), nan=np.inf).max())
 
 
 def averaging_operand(product: Tensor) -> Tensor | None:

@@ -5,6 +5,8 @@ import pytest
 
 import accel
 from accel import layers
+from accel.compiler.lanes.passes import Matcher
+from accel.engine.extensions import ALU
 from accel.ir.program import kernels
 from accel.layers import activations
 from accel.quantisation import shortcuts
@@ -14,16 +16,14 @@ from tests.support.attention import attention
 from tests.support.models import snr
 
 SOFT_RECTIFIERS = {
-    "silu": activations.swish,
     "quick gelu": lambda x: activations.swish(x, 1.702),
     "gelu": activations.gelu,
     "gelu by tanh": lambda x: activations.gelu(x, by_tanh=True),
     "twice gelu, from erf": lambda x: x * (activations.erf(x * 0.5**0.5) + 1),
 }
 OTHERS = {
-    "mish, whose dent is uneven": activations.mish,
+    "silu, whose dent is too wide for one table": activations.swish,
     "hard swish, which needs no table": activations.hard_swish,
-    "a wide silu": lambda x: activations.swish(x, 0.2),
     "a slope for each channel": lambda x: x * accel.sigmoid(x * np.array([1.0, 2, 3])),
     "a gate that never opens fully": lambda x: x * accel.tanh(x),
     "a root": lambda x: x * accel.sqrt(x),
@@ -51,6 +51,16 @@ def test_other_activations_stay_as_they_are(function):
     assert rectifier_of(function)[1] is None
 
 
+def test_gelu_takes_the_lanes_four_passes():
+    random = np.random.default_rng(0)
+    hidden = activations.gelu(accel.input("x", (64, 32)) @ random.normal(size=(32, 32)) / 5 + 0.1)
+    graph = accel.Graph({"y": hidden @ random.normal(size=(32, 8))})
+    layer = next(x for x in graph.compile({"x": random.normal(size=(64, 32))}, bits=8).steps if x.macs)
+    matcher = Matcher(layer.values, ALU, array=True)
+    matcher.compute(*layer.values)
+    assert len(matcher.passes) == 4
+
+
 def held_out(graph, device, bits=8, **options):
     """The compiled graph, and its dB on a further sample."""
     random = np.random.default_rng(1)
@@ -61,12 +71,12 @@ def held_out(graph, device, bits=8, **options):
 
 @pytest.mark.parametrize("size", [1, 1e-3])
 def test_the_search_leaves_a_table_that_is_too_coarse(devices, size):
-    """Near 0 the table's first segment is 3% off, which is far under 8 bits only beside larger values."""
+    """Near 0 the table's first segment is 2% off, which is far under 8 bits only beside larger values."""
     random, sizes = np.random.default_rng(0), np.where(np.arange(32) % 2, size, 1)
     hidden = accel.input("x", (64, 32)) @ (random.normal(size=(32, 32)) / 5 * sizes)
-    graph = accel.Graph({"y": activations.swish(hidden) @ (random.normal(size=(32, 8)) / sizes[:, None])})
+    graph = accel.Graph({"y": activations.gelu(hidden) @ (random.normal(size=(32, 8)) / sizes[:, None])})
     result, decibels = held_out(graph, devices("numpy"), min_snr=28)
-    assert ("abs(" in str(result.program)) == (size == 1)
+    assert (result.design.levels == {}) == (size == 1)
     assert decibels > 30
 
 
