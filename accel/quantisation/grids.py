@@ -103,7 +103,8 @@ class Grids:
             lows, highs = through(view, lows), through(view, highs)
         low, high = float(lows.min()), float(highs.max())
         format = Format(bits, signed=bits == OPERAND_BITS or low < 0)
-        margin = _margin(spread.count * spread.low.size, bits)
+        kept = min(x.size for x in (tensor, *views))
+        margin = _margin(spread.count * spread.low.size * kept // tensor.size, bits)
         return Grid(np.asarray((max(-low, high) or 1.0) * margin / format.high), np.zeros(()), format)
 
     def waking_peak(self, tensor: Tensor) -> float:
@@ -146,11 +147,14 @@ class Grids:
     def _by_parts(self, tensor: Tensor, bits: int) -> Grid:
         """One step for all the channels that a reader sees, if readers divide the channels between them."""
         whole, axes = self.whole(tensor, bits), self._channels.axes[tensor]
+        if bits == OPERAND_BITS:
+            return whole
         uses = [views for _, views in self._structure.uses(tensor)]
         parts = [np.unique(labels_after(views, tensor, axes)).astype(np.intp) for views in uses]
-        steps = np.full(self._spreads[tensor].low.shape, whole.step)
-        if bits == OPERAND_BITS or len(parts) < 2 or np.bincount(np.concatenate(parts)).max() > 1:
+        is_divided = len(parts) > 1 and np.bincount(np.concatenate(parts)).max() == 1
+        if not is_divided or min(map(len, parts)) * self._spreads[tensor].count < FEWEST_VALUES:
             return whole
+        steps = np.full(self._spreads[tensor].low.shape, whole.step)
         for part, views in zip(parts, uses):
             own = self.whole(tensor, bits, views)
             steps.flat[part] = own.step * own.format.high / whole.format.high
