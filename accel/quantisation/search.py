@@ -125,13 +125,22 @@ class Search:
     def _raised(self, verdict: Verdict) -> dict[Tensor, int]:
         """The cheapest operations to raise, so that what is left of the error would meet the goal."""
         shares = self._blamed(verdict, max(self.goal, verdict.score + MARGIN_DB))
+        # Shares are rough, so an 8-bit network first tries how far the cheap operations take it.
+        if self._is_narrow and (verdict.score >= self.goal or not verdict.design.levels):
+            cheap = self._chosen(verdict, shares, self.goal - MARGIN_DB / 2)
+            if cheap or verdict.score >= self.goal:
+                return cheap
+        return self._chosen(verdict, shares, self.goal + 1)
+
+    def _chosen(self, verdict: Verdict, shares: dict[Tensor, float], aim: float) -> dict[Tensor, int]:
+        """Until the score would reach `aim`, operations are raised whatever they cost."""
         levels = {x: level for x in shares if (level := verdict.design.next_level(x))}
         costs = {x: cost_of_raising(x, verdict.design.level(x), level) for x, level in levels.items()}
 
         def share_allowed(score: float) -> float:
             return float(10 ** (max(verdict.score - score, -FARTHEST_AIM_DB) / 10))
 
-        needed, ample = share_allowed(self._costly_aim(verdict)), share_allowed(self._ample + 1)
+        needed, ample = share_allowed(aim), share_allowed(self._ample + 1)
         worthwhile = ample if self._is_narrow or self._is_small else share_allowed(self.goal + 2 * MARGIN_DB)
         spare = WIDE_SHARE * verdict.program.macs - sum(map(multiply_adds, verdict.design.levels))
         left, raised = 1.0, {}
@@ -144,15 +153,6 @@ class Search:
                 left -= shares[tensor]
                 spare -= multiply_adds(tensor)
         return raised
-
-    def _costly_aim(self, verdict: Verdict) -> float:
-        """The score for which operations are raised whatever they cost.
-
-        Shares of the error are rough, so an 8-bit network first tries how far the cheap ones take it.
-        """
-        if self._is_narrow and (verdict.score >= self.goal or not verdict.design.levels):
-            return self.goal - MARGIN_DB / 2
-        return self.goal + 1
 
     def _refuse(self) -> NoReturn:
         finding, shares = self.best.worst, self._blamed(self.best, self._floor)

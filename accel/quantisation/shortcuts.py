@@ -93,9 +93,9 @@ def _table_error(dent: Curve, reach: float) -> float:
 def averaging_operand(product: Tensor) -> Tensor | None:
     """The operand that is a softmax over just the terms of each sum, so that the product is a mean."""
     full = np.broadcast_shapes(*(arg.shape for arg in product.args))
-    for operand in product.args:
+    for operand, other in (product.args, product.args[::-1]):
         source, views = behind_views(operand)
-        if not isinstance(source.op, ops.Softmax) or any(map(is_padding, views)):
+        if not isinstance(source.op, ops.Softmax) or operand is other or any(map(is_padding, views)):
             continue
         length = math.prod(source.shape[axis] for axis in source.op.axes)
         if operand.shape[product.ndim :] != full[product.ndim :] or math.prod(full[product.ndim :]) != length:

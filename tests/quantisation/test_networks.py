@@ -10,6 +10,8 @@ import accel
 from accel import layers
 from accel.frontends.onnx import Model
 from accel.quantisation import weights
+from accel.quantisation.compiling import quantise
+from accel.quantisation.search import MARGIN_DB
 from tests.support.models import Builder, fixed, runtime, snr
 
 
@@ -116,3 +118,12 @@ def test_adaptive_rounding_beats_the_nearest_on_correlated_inputs():
         held = weights.rounded(exact, np.ones((1, 1, 48)), accel.Format(8), known)
         errors.append(np.linalg.norm(later @ (held.integers * held.step - exact)[0].T))
     assert errors[1] < errors[0] / 1.5
+
+
+def test_a_layer_that_is_all_of_the_work_is_raised_if_it_just_misses_the_aim():
+    graph = accel.Graph({"y": accel.input("x", (64, 256), accel.Format(8, 5)) @ normal(256, 64)})
+    samples = [{"x": each} for each in normal(4, 64, 256, seed=1)]
+    in_bytes = quantise(graph, samples, 8)
+    assert in_bytes.eight_bit_share == 1
+    floor = in_bytes.snr_db - MARGIN_DB + 1
+    assert quantise(graph, samples, 8, floor).snr_db >= floor + MARGIN_DB
