@@ -61,11 +61,11 @@ def test_gelu_takes_the_lanes_four_passes():
     assert len(matcher.passes) == 4
 
 
-def held_out(graph, device, bits=8, **options):
+def held_out(graph, device, **options):
     """The compiled graph, and its dB on a further sample."""
     random = np.random.default_rng(1)
     *samples, last = ({"x": random.normal(size=graph.inputs["x"].shape)} for _ in range(9))
-    result = quantise(graph, samples, bits, **options)
+    result = quantise(graph, samples, 8, **options)
     return result, snr(device.load(result.program)(**last)["y"], graph.evaluate(last)["y"])
 
 

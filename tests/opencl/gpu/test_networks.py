@@ -205,7 +205,8 @@ def test_a_convolution_of_a_port_sees_each_upload(graphics, devices, seed, monke
 
 
 @pytest.mark.parametrize("seed", seeds(2, 12))
-def test_maps_of_slices_follow_a_product(graphics, check, seed, monkeypatch):
+@pytest.mark.parametrize("is_read_later", [True, False])
+def test_maps_of_slices_follow_a_product(graphics, check, seed, is_read_later, monkeypatch):
     """Slices of whole heads or of whole bundles join it. One that cuts a bundle, or is reversed, does not."""
     random = np.random.default_rng(seed)
     monkeypatch.setattr(rows, "FEWEST_ELEMENTS", 0)
@@ -223,7 +224,7 @@ def test_maps_of_slices_follow_a_product(graphics, check, seed, monkeypatch):
     factors = [(0, depth, 0), (16 * depth, 0, depth)] if seed % 2 else [(depth, 0), (0, depth)]
     terms = (ir.load(View(buffer, 0, (*each, 1))) for buffer, each in zip((x, weights), factors))
     total = ir.reduce(p.ADD, (depth,), ir.apply(p.MUL, *terms))
-    role = "temporary" if seed % 4 in (1, 2) else "output"
+    role = "output" if is_read_later and seed % 4 in (0, 3) else "temporary"
     product = stored(shape, ir.apply(p.SATURATE, ir.apply(p.ROUND, total, 2), *SHORT), role)
 
     def scaled(start, count, step=1):
@@ -237,11 +238,11 @@ def test_maps_of_slices_follow_a_product(graphics, check, seed, monkeypatch):
 
     steps = [product, scaled(0, 32), scaled(64, 16), scaled(*pick(random, (8, 32), (48, 16, -1)))]
     assert product.writes[0].strides == strides
-    steps = steps[:3] if seed % 4 == 1 else steps
+    steps = steps if is_read_later else steps[:3]
     users = Counter(buffer for step in steps for buffer in step.buffers)
     plan, count = planner.GpuPlanner(graphics.machine).shared_plan(steps, users)
     assert count == 3
-    assert plan.epilogue.is_stored == (seed % 4 != 1)
+    assert plan.epilogue.is_stored == is_read_later
     assert check(graphics, steps, {x: random.integers(*BYTE, x.size)}) > 0
 
 
