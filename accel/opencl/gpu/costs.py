@@ -9,11 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from accel.ir.axes import with_views
 from accel.ir.expr import Apply, Load, Lookup, reductions, walk
 from accel.ir.program import Kernel
-from accel.ir.view import Shape, View
+from accel.ir.view import Buffer, Shape, View
+from accel.opencl.gpu.elements import tables_of_points
 from accel.opencl.gpu.following import Follower
 from accel.opencl.gpu.maps import bytes_moved
 from accel.opencl.product import Operand, Product
@@ -40,6 +42,11 @@ class Epilogue:
     @property
     def kernels(self) -> list[Kernel]:
         return [self.product.kernel, *(each.kernel for each in self.followers)]
+
+    @cached_property
+    def small_tables(self) -> list[Buffer]:
+        """Those that are read only at their points."""
+        return tables_of_points(self.kernels)
 
     @classmethod
     def of(cls, product: Product) -> Epilogue:

@@ -83,6 +83,14 @@ def _table_point(position: Expr) -> tuple[Expr, int] | None:
     return scaled.args[0], offset // 256 + TABLE_SEGMENTS // 2
 
 
+def tables_of_points(kernels: Sequence[Kernel]) -> list[Buffer]:
+    """The first kernel's tables, but for any in which one of the kernels interpolates."""
+    tables = kernels[0].tables
+    nodes = (node for kernel in kernels if tables for node in walk(tightened(kernel.values)))
+    between = {node.table for node in nodes if isinstance(node, Lookup) and not _table_point(node.args[0])}
+    return [table for table in tables if table not in between]
+
+
 def _levels(roots: Sequence[Expr]) -> tuple[list[Expr], list[list[Expr]]]:
     """The roots with tight ranges, and their expressions by the number of saturations on the way to them."""
     tight = tightened(roots)

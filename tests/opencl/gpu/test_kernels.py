@@ -178,6 +178,22 @@ def test_streamed_products_that_join_rows_see_each_upload(hopper, devices, seed,
     assert agree(hopper, devices("numpy"), target.program, target.inputs, other) > 0
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_streamed_products_that_end_in_tables(hopper, check, seed, monkeypatch):
+    """Two tables are read at their points, and a third there and between them."""
+    random, inputs = np.random.default_rng(seed), {}
+    hopper.units = 7
+    stream_at_random(monkeypatch, random)
+    steps = []
+    for kernel in (random_product(random, inputs) for _ in range(6)):
+        value = ir.apply(p.SATURATE, ir.apply(p.ROUND, kernel.reduction, kernel.reduction.bits - 12), *BYTE)
+        tables = [Buffer("table", 257, *SHORT, "constant", random.integers(*SHORT, 257)) for _ in range(3)]
+        found = [ir.lookup(ir.apply(p.MUL, value, 256), table) for table in tables]
+        found.append(ir.lookup(ir.apply(p.MUL, value, 100), tables[2]))
+        steps.append(stored(kernel.shape, functools.reduce(functools.partial(ir.apply, p.ADD), found)))
+    check(hopper, steps, inputs)
+
+
 def test_products_that_fetch_all_their_terms_at_once(graphics, check, monkeypatch):
     if graphics.dialect == "threads":
         pytest.skip("they need tensor cores")

@@ -23,6 +23,14 @@ KINDS = {
 }
 
 
+def assert_whole(program, planner):
+    module = GpuModule(planned(program, planner))
+    source = module.source(module.kernels)
+    result = subprocess.run([find_clang(), *CHECK], input=source, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return source
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_product_compiles_for_hopper(devices, kind, monkeypatch):
     devices("cpu")
@@ -35,8 +43,19 @@ def test_each_kind_of_product_compiles_for_hopper(devices, kind, monkeypatch):
             chosen.extend(own)
             return own or super().cheapest(kernel)
 
-    program = accel.load_target("isa-step:inputs=80,units=80,batch=96").program
-    module = GpuModule(planned(program, Planner(HOPPER)))
-    source = module.source(module.kernels)
-    result = subprocess.run([find_clang(), *CHECK], input=source, capture_output=True, text=True)
-    assert chosen and result.returncode == 0, result.stderr
+    assert_whole(accel.load_target("isa-step:inputs=80,units=80,batch=96").program, Planner(HOPPER))
+    assert chosen
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+def test_a_table_stays_beside_the_rows_unless_it_is_interpolated(devices, bits):
+    devices("cpu")
+
+    class Planner(GpuPlanner):
+        def fused_plans(self, first, second):
+            return filter(KINDS["streamed in turns"], super().fused_plans(first, second))
+
+    program = accel.load_target(f"isa-step:inputs=128,units=128,batch=65536,bits={bits}").program
+    source = assert_whole(program, Planner(HOPPER))
+    assert "PASS_TURN(0)" in source
+    assert ("__local short * points" in source) == (bits == 8)

@@ -34,6 +34,8 @@ MOST_REGISTERS = 240
 SHORTEST_QUEUE = 3
 TURNS_QUEUE = 4
 """The steps that teams need who take turns: two that they work on, and two on their way."""
+TABLE_BYTES = 1024
+"""The room for a table's points in local memory. The queue after them must start at a multiple of it."""
 CACHE_BYTES_PER_CYCLE = 40
 
 
@@ -129,8 +131,8 @@ class StreamTiling:
 
     @property
     def staying_bytes(self) -> int:
-        """Those of local memory that are not the queue's."""
-        return self.row_bytes if self.rows_stay else 0
+        """Those of local memory that are not the queue's: the rows, and then small tables."""
+        return self.row_bytes + TABLE_BYTES * len(self.epilogue.small_tables) if self.rows_stay else 0
 
     @cached_property
     def queue(self) -> int:

@@ -10,11 +10,12 @@ import itertools
 from collections.abc import Iterator
 
 from accel.ir.placement import ceil_div
+from accel.ir.primitives import TABLE_SEGMENTS
 from accel.opencl.gpu.elements import Bundle, weighted
 from accel.opencl.gpu.following import finish_with
 from accel.opencl.gpu.planes import STAGE
 from accel.opencl.gpu.streams.layout import Layout
-from accel.opencl.gpu.streams.tiling import TEAM, TEAM_ROWS, StreamTiling
+from accel.opencl.gpu.streams.tiling import TABLE_BYTES, TEAM, TEAM_ROWS, StreamTiling
 from accel.opencl.product import Operand
 from accel.opencl.source import Code, c_type, linear
 from accel.opencl.values import Point, Value, is_wide
@@ -134,6 +135,7 @@ class Writer:
         self._copy_rows("0", "local_start")
         with code.loop(0, ahead) as step:
             copy(step)
+        self._copy_tables()
         code.line(f"AWAIT_COPIES({ahead - 1});", "SYNCHRONISE();", f"if (team == {last}) PASS_TURN(0);")
         steps = code.index(f"{rounds} + ({last_tile} < {rest})")
         with code.loop(0, steps) as step:
@@ -150,6 +152,16 @@ class Writer:
         plan = self.plan
         first = f"local_start + {plan.staying_bytes}"
         return f"{first} + (uint){step} % {plan.queue} * {plan.step_bytes}"
+
+    def _copy_tables(self) -> None:
+        """A task of many tiles repays a copy in local memory, whose addresses take fewer instructions."""
+        plan, code = self.plan, self.code
+        for number, table in enumerate(plan.epilogue.small_tables):
+            place = plan.row_bytes + number * TABLE_BYTES
+            points = code.let("__local short *", f"(__local short *)(scratch + {place})", "points")
+            with code.loop("thread", TABLE_SEGMENTS, plan.threads) as point:
+                code.line(f"{points}[{point}] = {code.pointer(table)}[{point}];")
+            code.local[table] = points
 
     def _copy_rows(self, term: str, target: str) -> None:
         order = "{0} / 16 * 16 + {0} % 8 * 2 + {0} / 8 % 2" if len(self.plan.product.members) == 2 else "{0}"
