@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -54,6 +55,12 @@ class Plan(Protocol):
 
 def cost(*plans: Plan) -> float:
     return math.fsum(plan.cost for plan in plans)
+
+
+def private(kernels: Iterable[Kernel], users: Mapping[Buffer, int]) -> frozenset[Buffer]:
+    """The temporaries of some kernels that no others use. `users` counts each buffer's in the program."""
+    inside = Counter(buffer for kernel in kernels for buffer in kernel.buffers)
+    return frozenset(each for each in inside if each.role == "temporary" and inside[each] == users[each])
 
 
 class Planner(ABC):

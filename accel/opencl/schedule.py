@@ -16,7 +16,7 @@ from accel.ir.lifetimes import Span
 from accel.ir.program import Kernel, Loop, Program, Step, kernels
 from accel.ir.view import Buffer
 from accel.opencl.memory import Arena
-from accel.opencl.planning import Machine, Plan, Planner, cost
+from accel.opencl.planning import Machine, Plan, Planner, cost, private
 from accel.opencl.rewrites import prepared
 from accel.opencl.source import Routine
 
@@ -125,7 +125,5 @@ class _Scheduler:
         return plans
 
     def _only_feeds(self, first: Kernel, second: Kernel) -> bool:
-        written = (view.buffer for view in first.writes)
-        return all(
-            each.role == "temporary" and self._users[each] == 2 and each in second.buffers for each in written
-        )
+        passed = private([first, second], self._users).intersection(second.buffers)
+        return all(view.buffer in passed for view in first.writes)

@@ -18,7 +18,7 @@ from accel.opencl.gpu.direct.products import DirectPlan
 from accel.opencl.gpu.direct.writer import Writer
 from accel.opencl.gpu.maps import WARP
 from accel.opencl.gpu.rows import RowPlan
-from accel.opencl.planning import Machine
+from accel.opencl.planning import Machine, private
 from accel.opencl.product import Product
 from accel.opencl.source import Code, Routine, c_type
 
@@ -77,10 +77,8 @@ def _pass_only_rows(first: Product, middle: RowPlan, last: Product, users: Mappi
         first.kernel.buffers
     ):
         return False
-    is_private = all(
-        each.role == "temporary" and users[each] == 1 + sum(each in x.buffers for x in middle.kernels)
-        for each in (scores, *(view.buffer for view in _passed(middle, last)))
-    )
+    early, late = (private([product.kernel, *middle.kernels], users) for product in (first, last))
+    is_private = scores in early and all(view.buffer in late for view in _passed(middle, last))
     return is_private and all(view.buffer is not scores for view in first.kernel.reads)
 
 
@@ -90,14 +88,19 @@ def _passed(middle: RowPlan, last: Product) -> list[View]:
     return [view for view in last.kernel.reads if view.buffer in written]
 
 
+def _row_numbers(product: Product) -> dict[int, int]:
+    """How far a step along each axis moves in the middle's rows, which count through all the batches."""
+    extents = (*product.batch_extents, product.rows.lines)
+    return dict(zip((*product.batch, *product.rows.axes), dense_strides(extents)))
+
+
 def _pitch(product: Product, view: View, middle: RowPlan) -> int | None:
     """The distance between rows, if a product and the kernels in the middle number a buffer's rows alike."""
     count, length = middle.kernels[0].extents
     if len(product.rows.axes) != 1 or product.batches * product.rows.lines != count:
         return None
     pitch = view.strides[product.rows.axes[0]]
-    strides = tuple(view.strides[axis] for axis in (*product.batch, *product.rows.axes))
-    is_dense = strides == dense_strides((*product.batch_extents, product.rows.lines, pitch))[:-1]
+    is_dense = all(view.strides[axis] == step * pitch for axis, step in _row_numbers(product).items())
     own = {
         each
         for kernel in middle.kernels
@@ -124,9 +127,7 @@ def _reads_rows(product: Product, middle: RowPlan) -> bool:
 
 
 def _is_row_value(product: Product, view: View, middle: RowPlan) -> bool:
-    steps = dict(
-        zip((*product.batch, *product.rows.axes), dense_strides((*product.batch_extents, product.rows.lines)))
-    )
+    steps = _row_numbers(product)
     by_row = View(view.buffer, 0, tuple(steps.get(axis, 0) for axis in range(len(product.kernel.shape))))
     return view == by_row and any(View(view.buffer, 0, (1,)) in each.writes for each in middle.kernels)
 

@@ -18,7 +18,7 @@ from accel.opencl.gpu.joining import joined, side_by_side
 from accel.opencl.gpu.streams import products as streams
 from accel.opencl.gpu.streams.products import StreamedPlan
 from accel.opencl.gpu.streams.tiling import LOCAL_BYTES as HOPPER_LOCAL_BYTES
-from accel.opencl.planning import Plan, Planner, cost
+from accel.opencl.planning import Plan, Planner, cost, private
 from accel.opencl.product import Product
 
 SMALLEST_FUSED = 1 << 20
@@ -58,8 +58,7 @@ class GpuPlanner(Planner):
             return None
         axis = plan.product.columns.axes[-1]
         taken = tuple(itertools.takewhile(lambda each: each.suits(axis), found))
-        result = leader.writes[0].buffer
-        is_stored = result.role != "temporary" or users[result] > 1 + len(taken)
+        is_stored = leader.writes[0].buffer not in private([leader, *(each.kernel for each in taken)], users)
         epilogue = replace(plan.epilogue, followers=taken, is_stored=is_stored)
         return replace(plan, epilogue=epilogue) if taken else None
 

@@ -6,7 +6,6 @@ reductions by shuffles. Temporaries that no other kernel uses are never written.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -18,6 +17,7 @@ from accel.ir.view import Buffer, View
 from accel.opencl.gpu import maps
 from accel.opencl.gpu.elements import Bundle, Known, evaluate
 from accel.opencl.gpu.maps import WARP
+from accel.opencl.planning import private
 from accel.opencl.source import Code, Routine
 from accel.opencl.values import Value, literal, total_kind
 
@@ -49,12 +49,10 @@ def fused(kernels: Sequence[Kernel], users: Mapping[Buffer, int], units: int) ->
         members.append(kernel)
     if len(members) == 1:
         return None
-    inside = Counter(buffer for kernel in members for buffer in kernel.buffers)
-    private = {each for each in inside if each.role == "temporary" and inside[each] == users[each]}
     team = WARP
     while team > 4 and (team > length or (count * team > BUSY_THREADS * units and length <= 16 * team)):
         team //= 2
-    return RowPlan(members, frozenset(private), team)
+    return RowPlan(members, private(members, users), team)
 
 
 def _follows(earlier: Sequence[Kernel], kernel: Kernel) -> bool:
